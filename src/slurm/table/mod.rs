@@ -1,0 +1,23 @@
+//! Tables as sacct and sacctmgr print them: finding the header, and cutting lines into cells.
+
+mod cells;
+mod fit;
+mod fixed;
+mod layout;
+mod scan;
+mod split;
+
+pub use cells::{Cells, Doubt, Row, text, trim};
+pub use layout::{Layout, Syntax};
+pub use split::{OddRow, odd_row, split};
+
+/// The lines of `text`, each with its offset and without its line end.
+pub fn lines(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
+    let mut start = 0;
+    let unterminated = (!text.is_empty() && !text.ends_with(b"\n")).then_some(text.len());
+    memchr::memchr_iter(b'\n', text).chain(unterminated).map(move |end| {
+        let (offset, line) = (start, &text[start..end]);
+        start = end + 1;
+        (offset, line.strip_suffix(b"\r").unwrap_or(line))
+    })
+}
