@@ -1,0 +1,230 @@
+//! The runs and facts that a source supplied for one question.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use rayon::prelude::*;
+
+use super::{Error, some_of, stored};
+use crate::ledger::Ledger;
+use crate::model::{Batch, Facts, Field, Fields, Names, Resource, Resources, Span, merge, settle};
+use crate::query::{Needs, Question};
+use crate::slurm::records::column_name;
+
+pub(super) enum Runs {
+    Loaded(Vec<Batch>),
+    /// Read anew, a row group at a time, for each pass.
+    Stored {
+        ledger: Ledger,
+        resources: BTreeSet<String>,
+    },
+}
+
+pub struct Data {
+    pub names: Names,
+    /// One entry for each cluster in question.
+    pub facts: Facts,
+    pub window: Span,
+    /// What the source is, for a sentence: "jobs.txt", "the ledger".
+    pub origin: String,
+    pub notes: Vec<String>,
+    /// The parts of the window whose runs the source cannot vouch for.
+    pub(super) gaps: Vec<Span>,
+    /// The gaps that are certain. An export does not tell its window, so it is taken to cover each month it touches.
+    pub(super) sure_gaps: Vec<Span>,
+    /// The user whose jobs alone Slurm shows.
+    pub narrowed: Option<String>,
+    /// How many records could not be read.
+    pub skipped: usize,
+    pub(super) runs: Runs,
+    /// For each field that some input lacks, what is wrong with that input.
+    pub(super) lacks: Vec<(Field, String)>,
+}
+
+impl Data {
+    pub(super) fn new(names: Names, facts: Facts, runs: Runs, window: Span, origin: String) -> Data {
+        let (notes, gaps, sure_gaps, lacks) = Default::default();
+        Data { names, facts, window, origin, notes, gaps, sure_gaps, narrowed: None, skipped: 0, runs, lacks }
+    }
+
+    /// Hands every run that may touch `window` to `add`, with one state from `begin` for each thread.
+    pub fn fold<S: Send, E: From<Error> + Send>(
+        &self,
+        needs: Needs,
+        window: Span,
+        begin: impl Fn() -> S + Sync,
+        add: impl Fn(&mut S, &Batch) -> Result<(), E> + Sync,
+    ) -> Result<Vec<S>, E> {
+        /// Keeps the source's own errors apart, since a stale file is worth another try.
+        enum Failure<E> {
+            Ledger(crate::ledger::Error),
+            Caller(E),
+        }
+        impl<E> From<crate::ledger::Error> for Failure<E> {
+            fn from(error: crate::ledger::Error) -> Failure<E> {
+                Failure::Ledger(error)
+            }
+        }
+        let ledger = match &self.runs {
+            Runs::Loaded(batches) => return share_out(batches, &begin, &add),
+            Runs::Stored { ledger, .. } => ledger,
+        };
+        let mut tries = 0;
+        loop {
+            tries += 1;
+            let result = stored::groups(ledger, &self.facts, window, needs.waiting).map_err(Failure::Ledger).and_then(
+                |groups| {
+                    share_out(&groups, &begin, &|state, group| {
+                        group.read(needs.fields | Fields::HELD, &self.names, |batch| {
+                            add(state, &batch).map_err(Failure::Caller)
+                        })
+                    })
+                },
+            );
+            match result {
+                Ok(states) => return Ok(states),
+                Err(Failure::Ledger(error)) if error.is_stale() && tries < 5 => {}
+                Err(Failure::Ledger(error)) => return Err(Error::from(error).into()),
+                Err(Failure::Caller(error)) => return Err(error),
+            }
+        }
+    }
+
+    /// Why some run lacks a field, as a sentence without its full stop.
+    pub fn lack(&self, field: Field) -> String {
+        let column = column_name(field);
+        let known = self.lacks.iter().find(|(other, _)| column_name(*other) == column);
+        known.map_or_else(
+            || format!("{} has runs whose {column} is missing or incomplete", self.origin),
+            |(_, lack)| lack.clone(),
+        )
+    }
+
+    /// The error for a question that needs a field which some run lacks.
+    pub fn lacking(&self, field: Field) -> Error {
+        let is_added = matches!(field, Field::JobName | Field::Wckey);
+        Error::Lacking {
+            lack: self.lack(field),
+            also: if is_added { format!(",{}", column_name(field)) } else { String::new() },
+        }
+    }
+
+    /// Whether some run of the source, in the window or not, holds `resource`.
+    pub fn has_seen(&self, resource: &Resource) -> bool {
+        match &self.runs {
+            Runs::Stored { resources, .. } => resources
+                .iter()
+                .any(|name| name == resource.name() || (*resource == Resource::GPU && Resource::new(name).is_gpu())),
+            Runs::Loaded(_) => {
+                self.names.read(Field::Tres).iter().any(|text| Resources::trusted(text).get(resource) > 0)
+            }
+        }
+    }
+
+    /// Checks that a run which does not list `resource` really held none.
+    pub fn check_recorded(&self, resource: &Resource) -> Result<(), Error> {
+        if *resource == Resource::CPU || self.has_seen(resource) {
+            return Ok(());
+        }
+        let on_nodes = |gpu_type| {
+            gpu_type == crate::model::resources::UNTYPED
+                || self.facts.all().any(|cluster| cluster.gpu_types().contains(gpu_type))
+        };
+        if resource.gpu_type().is_some_and(on_nodes) {
+            return self.check_recorded(&Resource::GPU);
+        }
+        let lists: Vec<Vec<Resource>> = self
+            .facts
+            .all()
+            .flat_map(|cluster| cluster.settings.values())
+            .filter_map(|settings| settings.tracked())
+            .collect();
+        let is_partial = || self.names.read(Field::Tres).iter().any(|text| text.ends_with('+'));
+        if lists.iter().flatten().any(|tracked| tracked == resource || (*resource == Resource::GPU && tracked.is_gpu()))
+        {
+            Ok(())
+        } else if !lists.is_empty() {
+            Err(Error::Untracked(resource.clone()))
+        } else if *resource == Resource::GPU || self.is_empty() {
+            Ok(())
+        } else if self.lacks.iter().any(|(field, ..)| *field == Field::Tres) || is_partial() {
+            Err(self.lacking(Field::Tres))
+        } else {
+            Err(Error::Unseen(resource.clone(), self.origin.clone()))
+        }
+    }
+
+    /// The parts of `span` that the source certainly does not cover.
+    pub fn missing(&self, span: Span) -> Vec<Span> {
+        Span::union(self.sure_gaps.iter().map(|gap| gap.clip(span)).collect())
+    }
+
+    /// Whether the source has no run at all.
+    pub fn is_empty(&self) -> bool {
+        match &self.runs {
+            Runs::Loaded(batches) => batches.iter().all(|batch| settle::extent(batch).is_none()),
+            Runs::Stored { resources, .. } => resources.is_empty(),
+        }
+    }
+
+    /// As in sacct, a question about certain jobs covers their whole lives unless it gives a start.
+    pub(super) fn fit_window_to_jobs(&mut self, question: &Question) -> Result<(), Error> {
+        if question.filters.jobs.is_empty() || question.start.is_some() {
+            return Ok(());
+        }
+        let hull = |extent: &mut Option<Span>, batch: &Batch| {
+            let asked = batch.filter(|row| question.filters.has_job(batch.id(row), batch[Field::RawId].get(row)));
+            *extent =
+                extent.iter().copied().chain(settle::extent(&asked).filter(|_| !asked.is_empty())).reduce(Span::hull);
+            Ok::<_, Error>(())
+        };
+        let extents = self.fold((Fields::IDENTITY | Field::RawId).into(), Span::ALWAYS, || None, hull)?;
+        if let Some(extent) = extents.into_iter().flatten().reduce(Span::hull) {
+            self.window = question.window_or(extent)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn note_gaps(&mut self, question: &Question) {
+        self.gaps = Span::union(self.gaps.iter().map(|gap| gap.clip(self.window)).collect());
+        if !self.gaps.is_empty() && !self.is_empty() {
+            let gaps: Vec<String> = self.gaps.iter().map(|&gap| question.calendar.zone.plain_span(gap)).collect();
+            self.notes.push(format!("Not covered by {}: {}. Any usage then is missing.", self.origin, some_of(&gaps)));
+        }
+        if let Some(user) = &self.narrowed {
+            self.notes.push(format!(
+                "Only the jobs of {user}, and of accounts that {user} coordinates, are shown: slurmdbd has PrivateData=jobs."
+            ));
+        }
+    }
+}
+
+/// Gives each thread a state, and the next of `units` whenever it is free.
+fn share_out<U: Sync, S: Send, E: Send>(
+    units: &[U],
+    begin: &(impl Fn() -> S + Sync),
+    add: &(impl Fn(&mut S, &U) -> Result<(), E> + Sync),
+) -> Result<Vec<S>, E> {
+    let next = AtomicUsize::new(0);
+    let work = |_| {
+        let mut state = begin();
+        while let Some(unit) = units.get(next.fetch_add(1, Ordering::Relaxed)) {
+            add(&mut state, unit).inspect_err(|_| next.store(units.len(), Ordering::Relaxed))?;
+        }
+        Ok(state)
+    };
+    (0..rayon::current_num_threads().min(units.len()).max(1)).into_par_iter().map(work).collect()
+}
+
+/// Makes runs of records: joins their views, links each job's runs, and settles how long each counts.
+pub(super) fn into_runs(mut batches: Vec<Batch>, names: &Names, fields: Fields) -> Result<Vec<Batch>, Error> {
+    merge::merge(&mut batches, names)?;
+    merge::name_reservations(&mut batches);
+    merge::link(&mut batches, fields.has(Field::Continues));
+    let has_open = batches.par_iter().any(|batch| batch[Field::End].values().contains(&0));
+    let latest = if has_open { batches.par_iter().map(settle::latest).max().unwrap_or(0) } else { 0 };
+    batches
+        .par_iter_mut()
+        .for_each(|batch| settle::settle(batch, latest, fields.has(Field::Start) || fields.has(Field::End)));
+    Ok(batches)
+}

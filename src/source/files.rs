@@ -1,0 +1,313 @@
+//! Files and folders given with `--input`.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use rayon::prelude::*;
+
+use super::data::{self, Data, Runs};
+use super::{Error, counted, some_of};
+use crate::model::names::ABSENT;
+use crate::model::{Batch, Every, Facts, Field, Fields, Names, Span, Zone, settle};
+use crate::query::{Needs, Question};
+use crate::slurm::input::Input;
+use crate::slurm::recognise::{Format, recognise};
+use crate::slurm::records::{Reading, Remarks, column_name};
+use crate::slurm::table::Layout;
+use crate::slurm::{self, DateOrder, conf, json, sacct, sacctmgr, scontrol};
+
+/// With more files than this, each is closed once it is recognised, and opened again to be read.
+const KEPT_OPEN: usize = 64;
+
+#[derive(Clone, Debug, Default)]
+pub struct Files {
+    pub paths: Vec<PathBuf>,
+    /// The columns of tables that have no header.
+    pub columns: Vec<String>,
+    pub date_order: Option<DateOrder>,
+    pub skip_bad_rows: bool,
+}
+
+/// An input that holds jobs, and is yet to be read.
+enum Jobs {
+    Text(Pending, Layout),
+    Json(Pending),
+    Scontrol { name: String, text: String },
+}
+
+enum Pending {
+    Open(Input),
+    Closed(PathBuf),
+}
+
+#[derive(Default)]
+struct Found {
+    facts: Facts,
+    jobs: Option<Jobs>,
+    included: Vec<PathBuf>,
+    skipped: bool,
+}
+
+/// The facts in the inputs, and which inputs hold jobs.
+pub(super) struct Survey {
+    pub facts: Facts,
+    pub notes: Vec<String>,
+    jobs: Vec<Jobs>,
+}
+
+/// What reading the jobs brought to light.
+#[derive(Default)]
+pub(super) struct Outcome {
+    pub notes: Vec<String>,
+    pub skipped: usize,
+    pub lacks: Vec<(Field, String)>,
+}
+
+impl Files {
+    pub(super) fn load(&self, question: &Question, needs: impl FnOnce(&Facts) -> Needs) -> Result<Data, Error> {
+        let zone = &question.calendar.zone;
+        let mut survey = self.survey(zone)?;
+        let mut fields = needs(&survey.facts).fields;
+        // One input may give by JobIDRaw what another gives by JobID.
+        if survey.jobs.len() > 1 {
+            fields |= Field::RawId;
+        }
+        let (names, batches) = (Names::default(), Mutex::new(Vec::new()));
+        let keep = |batch: Batch| {
+            batches.lock().expect("pushing does not panic").push(batch);
+            Ok(())
+        };
+        let outcome = survey.read_jobs(self.reading(&names, fields, zone, &keep))?;
+        let mut batches = batches.into_inner().expect("pushing does not panic");
+
+        let has_unnamed =
+            batches.iter().any(|batch| !batch.is_empty() && batch[Field::Cluster].values().contains(&ABSENT));
+        let (clusters, default) = clusters(&names, &survey.facts, &question.filters.clusters, has_unnamed);
+        if has_unnamed {
+            let default = names.intern(Field::Cluster, &default);
+            batches.iter_mut().for_each(|batch| {
+                batch[Field::Cluster] = batch.take(Field::Cluster).map(|id| if id == ABSENT { default } else { id })
+            });
+        }
+        survey.facts.share_unnamed(&clusters);
+        survey.facts.clusters.retain(|name, _| question.filters.has_cluster(name));
+
+        let batches = data::into_runs(batches, &names, fields)?;
+        let extent = batches.par_iter().filter_map(settle::extent).reduce_with(Span::hull);
+        let window = question.window_or(extent.unwrap_or_else(|| question.recent()))?;
+        let mut data = Data::new(names, survey.facts, Runs::Loaded(batches), window, self.describe());
+        data.sure_gaps = Span::ALWAYS.without(&Vec::from_iter(extent.map(|extent| whole_months(extent, question))));
+        // Runs rarely begin and end with the window of their export, so only a day or more counts as a gap.
+        data.gaps = window.without(&Vec::from_iter(extent));
+        data.gaps.retain(|gap| gap.seconds() >= crate::model::time::DAY);
+        data.notes = [survey.notes, outcome.notes].concat();
+        (data.skipped, data.lacks) = (outcome.skipped, outcome.lacks);
+        Ok(data)
+    }
+
+    pub(super) fn describe(&self) -> String {
+        match &self.paths[..] {
+            [path] if path != Path::new("-") => path.display().to_string(),
+            _ => "the input".to_owned(),
+        }
+    }
+
+    pub(super) fn reading<'a>(
+        &self,
+        names: &'a Names,
+        fields: Fields,
+        zone: &'a Zone,
+        sink: &'a (dyn Fn(Batch) -> std::io::Result<()> + Sync),
+    ) -> Reading<'a> {
+        Reading { names, fields, zone, date_order: self.date_order, skip_bad_rows: self.skip_bad_rows, sink }
+    }
+
+    /// Recognises every input, and reads those that hold facts.
+    pub(super) fn survey(&self, zone: &Zone) -> Result<Survey, Error> {
+        let mut paths = Vec::new();
+        for path in &self.paths {
+            let before = paths.len();
+            list(path, false, 0, &mut paths)?;
+            if paths.len() == before {
+                return Err(Error::EmptyFolder(path.display().to_string()));
+            }
+        }
+        paths.sort();
+        paths.dedup_by(|next, kept| next.0 == kept.0);
+        let found: Vec<_> = paths
+            .par_iter()
+            .map(|(path, in_folder)| self.look_at(path, *in_folder, paths.len() <= KEPT_OPEN, zone))
+            .collect();
+
+        let included: BTreeSet<PathBuf> =
+            found.iter().flatten().flat_map(|found| found.included.iter().cloned()).collect();
+        let is_included =
+            |path: &Path| !included.is_empty() && path.canonicalize().is_ok_and(|path| included.contains(&path));
+        let (mut survey, mut skipped) =
+            (Survey { facts: Facts::default(), notes: Vec::new(), jobs: Vec::new() }, Vec::new());
+        for ((path, _), found) in paths.iter().zip(found).filter(|((path, _), _)| !is_included(path)) {
+            let found = found?;
+            survey.facts.absorb(found.facts);
+            survey.jobs.extend(found.jobs);
+            skipped.extend(found.skipped.then(|| path.display().to_string()));
+        }
+        if !skipped.is_empty() {
+            survey.notes.push(format!("Skipped, as not Slurm output that sledger reads: {}.", some_of(&skipped)));
+        }
+        if survey.jobs.is_empty() {
+            survey.notes.push("No input holds jobs. Add an export from sacct.".to_owned());
+        }
+        Ok(survey)
+    }
+
+    fn look_at(&self, path: &Path, in_folder: bool, keep_open: bool, zone: &Zone) -> Result<Found, slurm::Error> {
+        let input = Input::open(path)?;
+        let pending = |input: Input| {
+            if keep_open || !path.is_file() { Pending::Open(input) } else { Pending::Closed(input.path) }
+        };
+        let mut found = Found::default();
+        match recognise(&input, &self.columns)? {
+            Format::Sacct(layout) => found.jobs = Some(Jobs::Text(pending(input), layout)),
+            Format::Json => found.jobs = Some(Jobs::Json(pending(input))),
+            Format::Sacctmgr(list, layout) => {
+                found.facts = sacctmgr::read(list, input, &layout, (zone, self.date_order))?
+            }
+            Format::Scontrol => {
+                let (name, text) = (input.name.clone(), input.text()?);
+                found.facts = scontrol::read_facts(&text, &name, zone)?;
+                found.jobs = scontrol::has_jobs(&text).then_some(Jobs::Scontrol { name, text });
+            }
+            Format::Conf => conf::Conf { facts: found.facts, included: found.included } = conf::read(input)?,
+            Format::Unknown(_) if in_folder => found.skipped = true,
+            Format::Unknown(why) => return Err(slurm::Error::Unrecognised { file: input.name, why }),
+        }
+        Ok(found)
+    }
+}
+
+/// Adds `path`, or the files below it, each with whether it was found in a folder.
+fn list(path: &Path, in_folder: bool, depth: usize, paths: &mut Vec<(PathBuf, bool)>) -> Result<(), slurm::Error> {
+    if !path.is_dir() {
+        paths.extend((!in_folder || path.is_file()).then(|| (path.to_owned(), in_folder)));
+        return Ok(());
+    }
+    let name = path.display().to_string();
+    // A link may lead back to a folder above it.
+    let leads_back =
+        || path.ancestors().skip(1).take(depth).any(|above| above.canonicalize().ok() == path.canonicalize().ok());
+    if path.is_symlink() && leads_back() {
+        return Ok(());
+    }
+    for entry in std::fs::read_dir(path).map_err(slurm::Error::io(&name))? {
+        let entry = entry.map_err(slurm::Error::io(&name))?;
+        if !(entry.file_name().as_encoded_bytes().starts_with(b".") && entry.path().is_dir()) {
+            list(&entry.path(), true, depth + 1, paths)?;
+        }
+    }
+    Ok(())
+}
+
+/// The clusters of the inputs, and the one to which records with none belong.
+pub(super) fn clusters(
+    names: &Names,
+    facts: &Facts,
+    asked: &[String],
+    has_unnamed: bool,
+) -> (BTreeSet<String>, String) {
+    let mut clusters: BTreeSet<String> = names.read(Field::Cluster).iter().map(str::to_owned).collect();
+    // A list from sacctmgr names every cluster in the database, whether or not the question is about it.
+    if clusters.is_empty() {
+        let configured =
+            facts.clusters.iter().filter(|(_, cluster)| !cluster.settings.is_unknown()).map(|(name, _)| name);
+        clusters.extend(configured.filter(|name| !name.is_empty()).cloned());
+    }
+    if clusters.is_empty() {
+        clusters.extend(facts.clusters.keys().filter(|name| !name.is_empty()).cloned());
+    }
+    let default = match asked {
+        [only] => only.clone(),
+        _ => clusters.first().filter(|_| clusters.len() == 1).cloned().unwrap_or_default(),
+    };
+    if has_unnamed || clusters.is_empty() {
+        clusters.insert(default.clone());
+    }
+    (clusters, default)
+}
+
+/// The months that `extent` touches, as far as they have passed.
+pub(super) fn whole_months(extent: Span, question: &Question) -> Span {
+    let month = |time| question.calendar.period(Every::Month, time);
+    Span::new(month(extent.start).start, month(extent.end.saturating_sub(1)).end.min(question.now.max(extent.end)))
+}
+
+impl Survey {
+    pub(super) fn read_jobs(&mut self, reading: Reading) -> Result<Outcome, Error> {
+        conf::apply_common_gres(&mut self.facts);
+        let results: Vec<_> =
+            std::mem::take(&mut self.jobs).into_par_iter().with_max_len(1).map(|jobs| jobs.read(reading)).collect();
+        let mut outcome = Outcome::default();
+        let (mut coarse, mut shifted, mut only_steps, mut first_bad) = (Vec::new(), Vec::new(), Vec::new(), None);
+        for result in results {
+            let (file, remarks) = result?;
+            let lacks =
+                remarks.lacks.iter().map(|field| (field, format!("{file} has no {} column", column_name(field))));
+            let cut = remarks.first_cut.map(|cut| {
+                (Field::Tres, format!("{file}, line {}, column AllocTRES: {:?} is cut off", cut.line + 1, cut.value))
+            });
+            for (field, lack) in cut.into_iter().chain(lacks).filter(|_| remarks.jobs > 0) {
+                if outcome.lacks.iter().all(|(known, ..)| *known != field) {
+                    outcome.lacks.push((field, lack));
+                }
+            }
+            outcome.skipped += remarks.bad;
+            first_bad = first_bad.or(remarks.first_bad.map(|fault| format!("{file}, {fault}")));
+            let flags = [
+                (&mut coarse, remarks.coarse),
+                (&mut shifted, remarks.off_by_an_hour),
+                (&mut only_steps, remarks.jobs == 0 && remarks.steps > 0),
+            ];
+            flags.into_iter().filter(|(_, holds)| *holds).for_each(|(files, _)| files.push(file.clone()));
+        }
+        outcome.notes.extend(first_bad.map(|first| {
+            format!("Left out {} that could not be read. The first: {first}.", counted(outcome.skipped, "record"))
+        }));
+        let zone = reading.zone.name();
+        let remarks = [
+            (
+                coarse,
+                "Times have lost their seconds, as in a spreadsheet, so each run may be up to a minute off".to_owned(),
+            ),
+            (
+                shifted,
+                format!(
+                    "Elapsed differs from End - Start by exactly an hour. If the export was not made in {zone}, give its zone with --timezone"
+                ),
+            ),
+            (only_steps, "There are only steps, which are never counted, and no job records".to_owned()),
+        ];
+        let notes = remarks.into_iter().filter(|(files, _)| !files.is_empty());
+        outcome.notes.extend(notes.map(|(files, remark)| format!("{}: {remark}.", some_of(&files))));
+        Ok(outcome)
+    }
+}
+
+impl Jobs {
+    fn read(self, reading: Reading) -> Result<(String, Remarks), slurm::Error> {
+        let open = |pending| match pending {
+            Pending::Open(input) => Ok(input),
+            Pending::Closed(path) => Input::open(&path),
+        };
+        match self {
+            Jobs::Text(pending, layout) => {
+                open(pending).and_then(|input| Ok((input.name.clone(), sacct::read(input, &layout, reading)?)))
+            }
+            Jobs::Json(pending) => {
+                open(pending).and_then(|input| Ok((input.name.clone(), json::read(input, reading)?)))
+            }
+            Jobs::Scontrol { name, text } => {
+                scontrol::read_jobs(&text, &name, "", false, reading).map(|remarks| (name, remarks))
+            }
+        }
+    }
+}
