@@ -1,0 +1,155 @@
+//! Every run's time on each of its nodes.
+
+use crate::model::names::{ABSENT, EMPTY};
+use crate::model::suspension::Suspension;
+use crate::model::{Batch, Field, Fields, Map, Span};
+use crate::query::Filters;
+use crate::source::Data;
+use crate::usage::meter::{Counts, Meter};
+use crate::usage::shapes::{Cut, ESTIMATED, Shapes};
+use crate::usage::{Error, Selector, Witness};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Interval {
+    pub held: Span,
+    /// Indexes [`Intervals::counts`].
+    pub part: u32,
+    /// One more than the index in [`Intervals::details`], or zero.
+    pub detail: u32,
+}
+
+/// What few runs have.
+pub struct Detail {
+    pub suspension: Option<Suspension>,
+    pub reservation_id: u32,
+    pub reservation: String,
+}
+
+/// One thread's intervals, by the ids of cluster and node.
+#[derive(Default)]
+struct Collected {
+    nodes: Map<u32, Vec<Vec<Interval>>>,
+    /// What to add to this thread's indexes to make them those of all.
+    offsets: (u32, u32),
+}
+
+#[derive(Default)]
+pub struct Intervals {
+    collected: Vec<Collected>,
+    width: usize,
+    counts: Vec<u64>,
+    pub is_estimated: Vec<bool>,
+    pub details: Vec<Detail>,
+    /// One bit for each resource whose count some run lacks.
+    pub doubts: u64,
+    pub lack_nodes: bool,
+    pub lack_reservations: bool,
+    pub witness: Witness,
+}
+
+struct Collector<'a> {
+    selector: Selector<'a>,
+    shapes: Shapes<'a>,
+    own: Intervals,
+    collected: Collected,
+}
+
+impl Intervals {
+    pub fn collect(data: &Data, fields: Fields, meter: &Counts, window: Span) -> Result<Intervals, Error> {
+        let filters = Filters { clusters: data.facts.clusters.keys().cloned().collect(), ..Filters::default() };
+        let begin = || Collector {
+            selector: Selector::new(data, &filters),
+            shapes: Shapes::new(&data.names, &data.facts, meter, Cut { by_node: true, by_gpu_type: false }),
+            own: Intervals::default(),
+            collected: Collected::default(),
+        };
+        let mut all = Intervals { width: meter.width(), ..Intervals::default() };
+        for Collector { shapes, own, mut collected, .. } in
+            data.fold(fields.into(), window, begin, |collector, batch| collector.add(data, batch, window))?
+        {
+            collected.offsets = (all.is_estimated.len() as u32, all.details.len() as u32);
+            all.collected.push(collected);
+            all.counts.extend(shapes.rates.iter().map(|&count| count as u64));
+            all.is_estimated.extend(shapes.parts.iter().map(|part| part.doubts & ESTIMATED != 0));
+            all.doubts |= shapes.parts.iter().fold(0, |doubts, part| doubts | part.doubts) & !ESTIMATED;
+            all.details.extend(own.details);
+            all.lack_nodes |= own.lack_nodes;
+            all.lack_reservations |= own.lack_reservations;
+            all.witness.absorb(Witness { gpu_types: shapes.gpu_types, ..own.witness });
+        }
+        Ok(all)
+    }
+
+    #[inline]
+    pub fn counts(&self, interval: &Interval) -> &[u64] {
+        &self.counts[interval.part as usize * self.width..][..self.width]
+    }
+
+    #[inline]
+    pub fn detail(&self, interval: &Interval) -> Option<&Detail> {
+        self.details.get((interval.detail as usize).wrapping_sub(1))
+    }
+
+    fn lists(&self, cluster: u32) -> impl Iterator<Item = (&Vec<Vec<Interval>>, (u32, u32))> {
+        self.collected.iter().filter_map(move |collected| Some((collected.nodes.get(&cluster)?, collected.offsets)))
+    }
+
+    /// The ids of the nodes on which a cluster's runs lay.
+    pub fn nodes(&self, cluster: u32) -> impl Iterator<Item = u32> {
+        self.lists(cluster)
+            .flat_map(|(nodes, _)| (0..nodes.len() as u32).filter(|&node| !nodes[node as usize].is_empty()))
+    }
+
+    /// The intervals of one node or of all, by their start.
+    pub fn on(&self, cluster: u32, node: Option<u32>) -> Vec<Interval> {
+        let mut intervals = Vec::new();
+        for (nodes, (parts, details)) in self.lists(cluster) {
+            let lists = node.map_or(&nodes[..], |node| nodes.get(node as usize..=node as usize).unwrap_or(&[]));
+            let moved = |interval: &Interval| Interval {
+                part: interval.part + parts,
+                detail: interval.detail + details * interval.detail.min(1),
+                ..*interval
+            };
+            lists.iter().for_each(|list| intervals.extend(list.iter().map(moved)));
+        }
+        // They come in long sorted stretches, which this sort makes use of.
+        intervals.sort_by_key(|interval| interval.held.start);
+        intervals
+    }
+}
+
+impl Collector<'_> {
+    fn add(&mut self, data: &Data, batch: &Batch, window: Span) -> Result<(), Error> {
+        let rows = self.selector.rows(batch, window, false)?;
+        let (parts, places) = self.shapes.of(batch, &rows);
+        self.own.witness.see(batch, &rows);
+        let known = self.shapes.places.as_ref().expect("runs are cut by node");
+        let cluster = |index: &usize| batch[Field::Cluster].get(rows[*index] as usize);
+        let indexes: Vec<usize> = (0..rows.len()).collect();
+        for indexes in indexes.chunk_by(|a, b| cluster(a) == cluster(b)) {
+            let lists = self.collected.nodes.entry(cluster(&indexes[0])).or_default();
+            lists.resize(data.names.read(Field::Node).size() as usize, Vec::new());
+            for &index in indexes {
+                let row = rows[index] as usize;
+                let (id, name) = (batch[Field::ReservationId].get(row), batch[Field::Reservation].get(row));
+                self.own.lack_nodes |= batch[Field::NodeList].get(row) == ABSENT;
+                self.own.lack_reservations |= name == ABSENT && batch[Field::ReservationId].constant() == Some(0);
+                let (suspension, mut detail) = (Suspension::of(batch, row, &data.names), 0);
+                if suspension.is_some() || id != 0 || name > EMPTY {
+                    self.own.details.push(Detail {
+                        suspension,
+                        reservation_id: id,
+                        reservation: data.names.text(Field::Reservation, name),
+                    });
+                    detail = self.own.details.len() as u32;
+                }
+                let nodes = known.nodes(&places[index]);
+                for part in parts[index].clone() {
+                    let node = nodes.get(self.shapes.parts[part as usize].node as usize).copied().unwrap_or(EMPTY);
+                    lists[node as usize].push(Interval { held: batch.held(row), part, detail });
+                }
+            }
+        }
+        Ok(())
+    }
+}

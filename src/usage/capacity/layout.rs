@@ -1,0 +1,194 @@
+//! A cluster over a window: its size, its nodes, and what held each of them when.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::intervals::Intervals;
+use super::pool::Pool;
+use crate::model::facts::{Event, Reservation};
+use crate::model::{ClusterFacts, Field, Map, Periods, Resource, Resources, Set, Span, Time, hostlist};
+use crate::source::Data;
+use crate::usage::{Error, shares};
+
+/// A time in which the cluster did not change.
+pub struct Stretch {
+    pub span: Span,
+    pub size: Resources,
+    pub source: &'static str,
+    /// The nodes that existed, if that is known.
+    nodes: Option<Set<String>>,
+}
+
+/// What a reservation holds of one node.
+pub struct Hold<'a> {
+    pub reservation: &'a Reservation,
+    /// Nothing if it holds the node whole.
+    pub part: Option<Resources>,
+}
+
+pub struct Layout<'a> {
+    pub facts: &'a ClusterFacts,
+    pub stretches: Vec<Stretch>,
+    /// By node. The cluster's own are under the empty name.
+    pub outages: Map<&'a str, Vec<&'a Event>>,
+    /// By node. Licences are under the empty name.
+    pub holds: Map<String, Vec<Hold<'a>>>,
+    partitions: std::sync::OnceLock<Map<String, Vec<&'a str>>>,
+    window: Span,
+}
+
+impl<'a> Layout<'a> {
+    pub fn new(facts: &'a ClusterFacts, given: Option<&Resources>, window: Span, first_run: Time) -> Layout<'a> {
+        let registrations: Vec<&Event> = facts.events.iter().filter(|event| event.is_registration()).collect();
+        let edges = registrations.iter().map(|event| event.span.start).chain(facts.nodes.changes());
+        let stretches = Periods::cut_at(window, edges)
+            .spans()
+            .map(|span| stretch(facts, &registrations, given, span, first_run))
+            .collect();
+        let mut outages: Map<&str, Vec<&Event>> = Map::default();
+        for event in facts.events.iter().filter(|event| !event.is_registration() && event.span.overlaps(window)) {
+            outages.entry(&event.node).or_default().push(event);
+        }
+        let mut holds: Map<String, Vec<Hold>> = Map::default();
+        for reservation in facts.reservations.iter().filter(|reservation| reservation.span.overlaps(window)) {
+            for (node, part) in held_by(reservation, facts) {
+                holds.entry(node).or_default().push(Hold { reservation, part });
+            }
+        }
+        Layout { facts, stretches, outages, holds, partitions: Default::default(), window }
+    }
+
+    pub fn has_nodes(&self) -> bool {
+        self.facts.nodes.values().any(|nodes| !nodes.is_empty())
+    }
+
+    pub fn stretch(&self, time: Time) -> &Stretch {
+        &self.stretches
+            [self.stretches.partition_point(|stretch| stretch.span.end <= time).min(self.stretches.len() - 1)]
+    }
+
+    pub fn check_capacity(&self, resource: &Resource) -> Result<(), Error> {
+        let is_sized = |stretch: &&Stretch| {
+            stretch.size.size(resource).is_some() && (!stretch.size.partial || stretch.size.knows(resource))
+        };
+        match self.stretches.iter().rfind(|stretch| !is_sized(stretch)).map(|stretch| stretch.span.end) {
+            Some(end) if end < self.window.end => {
+                Err(Error::NoCapacity(resource.clone(), " before the first cluster event".to_owned()))
+            }
+            Some(_) => Err(Error::NoCapacity(resource.clone(), String::new())),
+            None => Ok(()),
+        }
+    }
+
+    /// A node's resources at `time`: nothing if they are unknown, and none while it did not exist.
+    pub fn size(&self, node: &str, time: Time) -> Option<&Resources> {
+        let size =
+            self.facts.node(node, time).or_else(|| self.outages.get(node)?.first().map(|event| &event.resources))?;
+        Some(if self.stretch(time).nodes.as_ref().is_none_or(|nodes| nodes.contains(node)) { size } else { nothing() })
+    }
+
+    pub fn gpu_label(&self, node: &str) -> String {
+        self.facts.node(node, self.window.end).map_or("", Resources::gpu_label).to_owned()
+    }
+
+    pub fn partitions_of(&self, node: &str) -> Vec<&'a str> {
+        let by_node = self.partitions.get_or_init(|| {
+            let mut by_node: Map<String, Vec<&str>> = Map::default();
+            // A node that has left all partitions stays with its last ones.
+            for partitions in self.facts.partitions.nearest(self.window.end) {
+                let mut members: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+                for (name, partition) in partitions {
+                    let nodes: BTreeSet<String> = hostlist::hosts(&partition.nodes).into_iter().collect();
+                    nodes.into_iter().for_each(|node| members.entry(node).or_default().push(name));
+                }
+                for (node, names) in members {
+                    by_node.entry(node).or_insert(names);
+                }
+            }
+            by_node
+        });
+        by_node.get(node).cloned().unwrap_or_default()
+    }
+
+    /// One pool for the cluster, and one for each node that anything is known of.
+    pub fn pools(&self, intervals: &Intervals, cluster: &str, data: &Data) -> Vec<Pool> {
+        let cluster = data.names.intern(Field::Cluster, cluster);
+        let mut names: BTreeSet<String> = self.facts.nodes.values().flat_map(|nodes| nodes.keys().cloned()).collect();
+        names.extend(self.outages.keys().map(|&node| node.to_owned()).chain(self.holds.keys().cloned()));
+        if self.has_nodes() {
+            names.extend(intervals.nodes(cluster).map(|node| data.names.text(Field::Node, node)));
+        }
+        let pool =
+            |name: String| Pool { cluster, node: data.names.intern(Field::Node, &name), name, is_cluster: false };
+        names.into_iter().map(pool).chain([Pool { is_cluster: true, ..pool(String::new()) }]).collect()
+    }
+}
+
+/// The cluster during `span`, in which nothing about it changes.
+fn stretch(
+    facts: &ClusterFacts,
+    registrations: &[&Event],
+    given: Option<&Resources>,
+    span: Span,
+    first_run: Time,
+) -> Stretch {
+    // A registration holds until the next, even if the controller was away in between.
+    let registration = registrations.iter().rfind(|event| event.span.start <= span.start);
+    let listed = facts.nodes.at(span.start);
+    // Before its first event a cluster did not exist, unless runs show that earlier events are only missing.
+    if registration.is_none() && !registrations.is_empty() && span.end <= first_run {
+        return Stretch {
+            span,
+            size: nothing().clone(),
+            source: "before the first cluster event",
+            nodes: Some(Set::default()),
+        };
+    }
+    let named = registration.map(|event| hostlist::hosts(&event.nodes)).filter(|nodes| !nodes.is_empty());
+    let nodes: Option<Set<String>> =
+        named.map(Set::from_iter).or_else(|| listed.map(|nodes| nodes.keys().cloned().collect()));
+
+    let sizes: Vec<&Resources> = nodes.iter().flatten().filter_map(|node| facts.node(node, span.start)).collect();
+    let mut summed = Resources::default();
+    for size in &sizes {
+        size.iter()
+            .filter(|(resource, _)| **resource != Resource::NODE)
+            .for_each(|(resource, count)| summed.add(resource.clone(), count));
+        summed.add(Resource::NODE, 1);
+    }
+    let (mut size, source) = match (registration, listed) {
+        (Some(event), _) => (event.resources.clone(), "cluster events"),
+        (None, Some(_)) => (Resources::default(), "the node list"),
+        (None, None) => (Resources::unknown(), "--capacity"),
+    };
+    // Events list only what Slurm tracks, and a sum is no size if some node's part of it is unknown.
+    let is_whole = |(resource, _): &(&Resource, u64)| sizes.iter().all(|size| size.size(resource).is_some());
+    for (resource, count) in summed.iter().filter(is_whole).chain(given.into_iter().flat_map(Resources::iter)) {
+        if size.listed(resource).is_none() {
+            size.set(resource.clone(), count);
+        }
+    }
+    Stretch { span, size, source, nodes }
+}
+
+/// The size of what does not exist.
+fn nothing() -> &'static Resources {
+    static NOTHING: std::sync::LazyLock<Resources> =
+        std::sync::LazyLock::new(|| Resources::trusted("cpu=0,mem=0,node=0,billing=0"));
+    &NOTHING
+}
+
+/// What a reservation holds of each of its nodes, and under the empty name what lies on none.
+fn held_by(reservation: &Reservation, facts: &ClusterFacts) -> Vec<(String, Option<Resources>)> {
+    let nodes = hostlist::hosts(&reservation.nodes);
+    let sizes: Vec<Option<&Resources>> = nodes.iter().map(|node| facts.node(node, reservation.span.start)).collect();
+    let cpus: Option<u64> = sizes.iter().map(|size| (*size)?.listed(&Resource::CPU)).sum();
+    let is_whole =
+        cpus.is_some_and(|cpus| reservation.resources.listed(&Resource::CPU).is_none_or(|held| held >= cpus));
+    let spread = shares::Spread { sizes, batch: None, captured: None };
+    let shares = shares::shares(&spread.typed(&reservation.resources), Some(&spread), false, &|_| true);
+    let hold = |share: shares::Share| match share.node {
+        Some(node) => (nodes[node].clone(), (!is_whole).then_some(share.held)),
+        None => (String::new(), Some(share.held)),
+    };
+    shares.into_iter().map(hold).collect()
+}

@@ -1,0 +1,317 @@
+//! What existed, and what became of each second of it: allocated, down, reserved or idle.
+//!
+//! Each node is a pool whose runs are laid beside its outages and reservations. Groups are sums of pools.
+
+mod intervals;
+mod layout;
+mod pool;
+
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
+
+use self::intervals::Intervals;
+use self::layout::Layout;
+use self::pool::Pool;
+use super::meter::Counts;
+use super::shapes::Cut;
+use super::{Error, Witness};
+use crate::model::facts::Reservation;
+use crate::model::resources::UNTYPED;
+use crate::model::{Batch, Facts, Field, Fields, Periods, Resource, Resources, Span, Time};
+use crate::query::{Filters, Group, MAX_ROWS};
+use crate::source::Data;
+
+/// Resource-seconds. `allocated + by_others + down + reserved + idle = capacity + overcommitted`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Parts {
+    pub capacity: i128,
+    pub allocated: i128,
+    pub by_others: i128,
+    pub down: i128,
+    pub reserved: i128,
+    pub overcommitted: i128,
+}
+
+impl Parts {
+    pub fn idle(&self) -> i128 {
+        self.capacity + self.overcommitted - self.allocated - self.by_others - self.down - self.reserved
+    }
+
+    pub fn absorb(&mut self, other: &Parts) {
+        self.capacity += other.capacity;
+        self.allocated += other.allocated;
+        self.by_others += other.by_others;
+        self.down += other.down;
+        self.reserved += other.reserved;
+        self.overcommitted += other.overcommitted;
+    }
+
+    /// An estimated share may not fit its node. It then takes the place of unused time, in order, before it overcommits.
+    fn balance(&mut self) {
+        let mut excess = (-self.idle()).max(0);
+        for unused in [&mut self.reserved, &mut self.down] {
+            let taken = excess.min(*unused);
+            (*unused, excess) = (*unused - taken, excess - taken);
+        }
+        self.overcommitted += excess;
+    }
+}
+
+/// One group's use of one resource, period by period.
+#[derive(Clone, Debug, Default)]
+pub struct Series {
+    pub periods: Vec<Parts>,
+    pub is_estimated: bool,
+    /// A reservation holds nodes of unknown size, so its part of this resource is unknown.
+    pub is_reserved_unknown: bool,
+}
+
+impl Series {
+    pub fn absorb(&mut self, other: Series) {
+        self.is_estimated |= other.is_estimated;
+        self.is_reserved_unknown |= other.is_reserved_unknown;
+        if self.periods.is_empty() {
+            self.periods = other.periods;
+        } else {
+            self.periods.iter_mut().zip(&other.periods).for_each(|(own, other)| own.absorb(other));
+        }
+    }
+}
+
+/// By the group's names, and the index of the resource.
+pub type Table = BTreeMap<(Vec<String>, usize), Series>;
+
+/// What to lay out.
+#[derive(Clone, Copy)]
+pub struct Survey<'a> {
+    pub resources: &'a [Resource],
+    pub by: &'a [Group],
+    /// Only those on clusters, partitions, nodes, GPU types and reservations apply.
+    pub filters: &'a Filters,
+    /// The cluster's size, for a source that does not tell it.
+    pub given: Option<&'a Resources>,
+}
+
+/// One thing that is counted: a resource as asked, or one type of the GPUs asked for.
+struct Column {
+    resource: Resource,
+    asked: usize,
+}
+
+impl Survey<'_> {
+    fn of_reservations(&self) -> bool {
+        self.by.contains(&Group::Reservation)
+    }
+
+    fn by_type(&self) -> bool {
+        self.by.contains(&Group::GpuType) || !self.filters.gpu_types.is_empty()
+    }
+
+    fn by_partition(&self) -> bool {
+        self.by.contains(&Group::Partition) || !self.filters.partitions.is_empty()
+    }
+
+    /// Whether a column's capacity is the sum of chosen nodes, not the cluster's own figure.
+    fn sums_nodes(&self, resource: &Resource) -> bool {
+        self.by.contains(&Group::Node)
+            || !self.filters.nodes.is_empty()
+            || self.by_partition()
+            || (self.by_type() && !resource.is_gpu())
+    }
+
+    /// The stored fields that [`Survey::usage`] needs.
+    pub fn fields(&self, facts: &Facts) -> Fields {
+        let meter = Counts { resources: self.resources.to_vec(), bounds: false };
+        let has_reservations = facts.all().any(|cluster| !cluster.reservations.is_empty());
+        let reserved =
+            if has_reservations { Fields::of(&[Field::Reservation, Field::ReservationId]) } else { Fields::default() };
+        Cut { by_node: true, by_gpu_type: false }.fields(&meter, facts) | reserved
+    }
+
+    fn columns(&self, facts: &Facts) -> Vec<Column> {
+        let registered =
+            facts.all().flat_map(|cluster| &cluster.events).map(|event| &event.resources).chain(self.given);
+        let mut types: Vec<&str> = registered.flat_map(Resources::typed_gpus).map(|(gpu_type, _)| gpu_type).collect();
+        types.extend(facts.all().flat_map(|cluster| cluster.gpu_types()).chain([UNTYPED]));
+        types.sort_unstable();
+        types.dedup();
+        let expand = |(asked, resource): (usize, &Resource)| match *resource == Resource::GPU && self.by_type() {
+            true => types.iter().map(|gpu_type| Column { resource: Resource::gpu_of_type(gpu_type), asked }).collect(),
+            false => vec![Column { resource: resource.clone(), asked }],
+        };
+        self.resources.iter().enumerate().flat_map(expand).collect()
+    }
+
+    /// Capacity alone.
+    pub fn capacity(&self, data: &Data, periods: &Periods) -> Result<Table, Error> {
+        self.lay_out(data, periods, &self.columns(&data.facts), &Intervals::default())
+    }
+
+    /// Capacity and what became of it, and the resources whose use is unknown.
+    pub fn usage(&self, data: &Data, periods: &Periods) -> Result<(Table, Witness, Vec<usize>), Error> {
+        let columns = self.columns(&data.facts);
+        let meter = Counts { resources: columns.iter().map(|column| column.resource.clone()).collect(), bounds: false };
+        let mut intervals = Intervals::collect(data, self.fields(&data.facts), &meter, periods.window())?;
+        let has_facts_of_nodes = data.facts.all().any(|cluster| {
+            !cluster.reservations.is_empty() || cluster.events.iter().any(|event| !event.node.is_empty())
+        });
+        if intervals.lack_nodes
+            && (has_facts_of_nodes || self.resources.iter().any(|resource| self.sums_nodes(resource)))
+        {
+            return Err(data.lacking(Field::NodeList).into());
+        }
+        if intervals.lack_reservations && self.of_reservations() {
+            return Err(data.lacking(Field::Reservation).into());
+        }
+        let unknown = columns
+            .iter()
+            .enumerate()
+            .filter(|&(index, _)| intervals.doubts >> index.min(62) & 1 == 1)
+            .map(|(_, column)| column.asked)
+            .collect();
+        let witness = std::mem::take(&mut intervals.witness);
+        Ok((self.lay_out(data, periods, &columns, &intervals)?, witness, unknown))
+    }
+
+    fn lay_out(
+        &self,
+        data: &Data,
+        periods: &Periods,
+        columns: &[Column],
+        intervals: &Intervals,
+    ) -> Result<Table, Error> {
+        let known = |name: &String| {
+            data.facts.all().flat_map(|cluster| &cluster.reservations).any(|reservation| reservation.name == *name)
+        };
+        if let Some(name) = self.filters.reservations.iter().find(|name| !known(name)) {
+            return Err(Error::NoReservation(format!(" named {name:?}")));
+        }
+        let resources: Vec<Resource> = columns.iter().map(|column| column.resource.clone()).collect();
+        let mut table = Table::new();
+        for cluster in data.facts.clusters.keys() {
+            let layout = self.layout(data, cluster, periods.window())?;
+            self.check(&layout, &resources, data)?;
+            let pools = layout.pools(intervals, cluster, data);
+            if self.by.contains(&Group::Node) && pools.len() * periods.count() * self.resources.len() > MAX_ROWS {
+                return Err(Error::TooManyRows);
+            }
+            let add_pool = |mut table: Table, pool: &Pool| {
+                for (reservation, series) in
+                    pool.series(&layout, intervals, periods, &resources, self.of_reservations())
+                {
+                    for (column, series) in columns.iter().zip(series) {
+                        self.add(&mut table, (cluster, &layout, pool), reservation, column, series);
+                    }
+                }
+                table
+            };
+            let is_chosen = |pool: &&Pool| self.filters.nodes.is_empty() || self.filters.nodes.contains(&pool.name);
+            let join = |mut table: Table, other: Table| {
+                other.into_iter().for_each(|(key, series)| table.entry(key).or_default().absorb(series));
+                table
+            };
+            table = join(table, pools.par_iter().filter(is_chosen).fold(Table::new, add_pool).reduce(Table::new, join));
+        }
+        table.par_iter_mut().for_each(|(_, series)| series.periods.iter_mut().for_each(Parts::balance));
+        Ok(table)
+    }
+
+    fn layout<'d>(&self, data: &'d Data, cluster: &str, window: Span) -> Result<Layout<'d>, Error> {
+        let facts = data.facts.of(cluster);
+        let registered =
+            facts.events.iter().filter(|event| event.is_registration()).map(|event| event.span.start).min();
+        let before = Span::new(window.start, registered.unwrap_or(0).min(window.end));
+        let id = data.names.intern(Field::Cluster, cluster);
+        let earliest = |first: &mut Time, batch: &Batch| {
+            let runs = (0..batch.len()).filter(|&row| batch[Field::Cluster].get(row) == id).map(|row| batch.held(row));
+            *first = runs.filter(|held| held.overlaps(before)).map(|held| held.start).fold(*first, Time::min);
+            Ok::<_, Error>(())
+        };
+        let firsts = if before.is_empty() {
+            Vec::new()
+        } else {
+            data.fold(Fields::from(Field::Cluster).into(), before, || Time::MAX, earliest)?
+        };
+        Ok(Layout::new(facts, self.given, window, firsts.into_iter().min().unwrap_or(Time::MAX)))
+    }
+
+    /// The stretches in which a cluster's size did not change, each with its size and where that is known from.
+    pub fn sizes(
+        &self,
+        data: &Data,
+        cluster: &str,
+        window: Span,
+    ) -> Result<Vec<(Span, Resources, &'static str)>, Error> {
+        let stretches = self.layout(data, cluster, window)?.stretches;
+        Ok(stretches.into_iter().map(|stretch| (stretch.span, stretch.size, stretch.source)).collect())
+    }
+
+    fn check(&self, layout: &Layout, resources: &[Resource], data: &Data) -> Result<(), Error> {
+        if self.by_partition() && layout.facts.partitions.is_unknown() {
+            return Err(Error::NoPartitions);
+        }
+        if self.of_reservations() {
+            return if data.facts.all().all(|cluster| cluster.reservations.is_empty()) {
+                Err(Error::NoReservation(String::new()))
+            } else {
+                Ok(())
+            };
+        }
+        for resource in resources {
+            if self.sums_nodes(resource) && !layout.has_nodes() {
+                return Err(Error::NoNodes);
+            }
+            layout.check_capacity(resource)?;
+        }
+        Ok(())
+    }
+
+    /// Adds a pool's series to each group that the pool belongs to.
+    fn add(
+        &self,
+        table: &mut Table,
+        (cluster, layout, pool): (&str, &Layout, &Pool),
+        reservation: Option<&Reservation>,
+        column: &Column,
+        mut series: Series,
+    ) {
+        let sums_nodes = self.sums_nodes(&column.resource);
+        if reservation.is_none() {
+            // The cluster's own figure is the capacity where it applies, and its runs are counted only once.
+            let (counts_capacity, counts_runs) = (pool.is_cluster != sums_nodes, pool.is_cluster != layout.has_nodes());
+            for parts in &mut series.periods {
+                parts.capacity *= i128::from(counts_capacity);
+                parts.allocated *= i128::from(counts_runs);
+                parts.overcommitted *= i128::from(counts_runs);
+            }
+            series.is_estimated &= sums_nodes;
+        }
+        let gpu_type = column.resource.gpu_type().map_or_else(|| layout.gpu_label(&pool.name), str::to_owned);
+        let passes = |wanted: &[String], name: &str| wanted.is_empty() || wanted.iter().any(|other| other == name);
+        let is_nothing = !series.is_reserved_unknown && series.periods.iter().all(|parts| *parts == Parts::default());
+        if is_nothing
+            || !passes(&self.filters.gpu_types, &gpu_type)
+            || reservation.is_some_and(|reservation| !passes(&self.filters.reservations, &reservation.name))
+        {
+            return;
+        }
+        let mut partitions = if self.by_partition() { layout.partitions_of(&pool.name) } else { vec![""] };
+        partitions.retain(|partition| passes(&self.filters.partitions, partition));
+        partitions.truncate(if self.by.contains(&Group::Partition) { usize::MAX } else { 1 });
+        for (index, partition) in partitions.iter().enumerate() {
+            let name = |group: &Group| match group {
+                Group::Cluster => cluster,
+                Group::Partition => partition,
+                Group::Node => &pool.name,
+                Group::GpuType => &gpu_type,
+                _ => reservation.map_or("", |reservation| &reservation.name),
+            };
+            let series = if index + 1 == partitions.len() { std::mem::take(&mut series) } else { series.clone() };
+            table
+                .entry((self.by.iter().map(|group| name(group).to_owned()).collect(), column.asked))
+                .or_default()
+                .absorb(series);
+        }
+    }
+}

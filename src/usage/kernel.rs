@@ -1,0 +1,369 @@
+//! The one loop that every usage figure comes from.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::figures::{Extras, Figures, Total, Totals, efficiency, regroup};
+use super::keys::{Keys, Level};
+use super::meter::Meter;
+use super::places::Place;
+use super::shapes::{Cut, ESTIMATED, Shapes};
+use super::{Contribution, Error, Selector, Witness, derived};
+use crate::model::field::Kind;
+use crate::model::names::{ABSENT, EMPTY, Memo};
+use crate::model::suspension::Suspension;
+use crate::model::{Batch, Facts, Field, Fields, Periods, Set, Span, mark};
+use crate::query::{Extra, Filters, MAX_ROWS};
+use crate::source::Data;
+
+/// What to sum, and how to group it.
+#[derive(Clone, Copy)]
+pub struct Plan<'a> {
+    pub meter: &'a dyn Meter,
+    pub by: &'a [Field],
+    pub filters: &'a Filters,
+    pub extras: &'a [Extra],
+    pub explain: bool,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(meter: &'a dyn Meter, by: &'a [Field], filters: &'a Filters) -> Plan<'a> {
+        Plan { meter, by, filters, extras: &[], explain: false }
+    }
+
+    fn cut(&self) -> Cut {
+        Cut {
+            by_node: self.by.contains(&Field::Node) || !self.filters.nodes.is_empty(),
+            by_gpu_type: self.by.contains(&Field::GpuType) || !self.filters.gpu_types.is_empty(),
+        }
+    }
+
+    fn extra_fields(&self) -> Fields {
+        self.extras.iter().fold(Fields::default(), |fields, extra| fields | extra.fields())
+    }
+
+    /// The stored fields that this needs.
+    pub fn fields(&self, facts: &Facts) -> Fields {
+        let grouped =
+            self.by.iter().fold(Selector::fields(self.filters), |fields, &field| fields | derived::sources(field));
+        let explained = if self.explain { Fields::of(&[Field::Job, Field::Part]) } else { Fields::default() };
+        grouped | self.cut().fields(self.meter, facts) | self.extra_fields() | explained
+    }
+
+    pub fn run(&self, data: &Data, periods: &Periods) -> Result<Totals, Error> {
+        use rayon::prelude::*;
+        let tallies = data.fold(
+            self.fields(&data.facts).into(),
+            periods.window(),
+            || Tally::new(*self, data, periods),
+            Tally::add,
+        )?;
+        let mut totals = Totals { fields: self.by.to_vec(), rows: Vec::new(), witness: Witness::default() };
+        for (rows, witness) in tallies.into_par_iter().map(Tally::finish).collect::<Vec<_>>() {
+            totals.rows.extend(rows);
+            totals.witness.absorb(witness);
+        }
+        regroup(&mut totals.rows);
+        if totals.rows.len() > MAX_ROWS { Err(Error::TooManyRows) } else { Ok(totals) }
+    }
+}
+
+/// Whether a key is of a share, not of the whole run.
+fn is_of_share(field: &Field) -> bool {
+    matches!(field, Field::Node | Field::GpuType)
+}
+
+/// One thread's sums.
+struct Tally<'a> {
+    plan: Plan<'a>,
+    data: &'a Data,
+    periods: &'a Periods,
+    selector: Selector<'a>,
+    shapes: Shapes<'a>,
+    groups: Keys,
+    /// Numbers a run's group with a share's node, and that with its GPU type.
+    by_node: Option<Level>,
+    by_gpu_type: Option<Level>,
+    share_filter: Option<ShareFilter<'a>>,
+    cells: Cells,
+    witness: Witness,
+}
+
+/// The sums of each group and period that has any.
+#[derive(Default)]
+struct Cells {
+    slots: Level,
+    width: usize,
+    sums: Vec<i128>,
+    doubts: Vec<u64>,
+    extras: Vec<Extras>,
+}
+
+impl Cells {
+    #[inline(always)]
+    fn slot(&mut self, group: u32, period: usize) -> usize {
+        let slot = self.slots.number(group, period as u32) as usize;
+        if slot == self.doubts.len() {
+            self.doubts.push(0);
+            self.sums.resize(self.sums.len() + self.width, 0);
+        }
+        slot
+    }
+
+    fn extras(&mut self, group: u32, period: usize) -> &mut Extras {
+        let slot = self.slot(group, period);
+        self.extras.resize_with(self.extras.len().max(slot + 1), Extras::default);
+        &mut self.extras[slot]
+    }
+}
+
+/// `-N` and `--gpu-type`, which keep only some shares of a run.
+struct ShareFilter<'a> {
+    lists: [(Field, Set<&'a str>, Memo<bool>); 2],
+}
+
+impl<'a> Tally<'a> {
+    fn new(plan: Plan<'a>, data: &'a Data, periods: &'a Periods) -> Tally<'a> {
+        let mut shapes = Shapes::new(&data.names, &data.facts, plan.meter, plan.cut());
+        shapes.sizes = (plan.extra_fields() != Fields::default()).then(Vec::new);
+        let lists = [(Field::Node, &plan.filters.nodes), (Field::GpuType, &plan.filters.gpu_types)];
+        let filter = || ShareFilter {
+            lists: lists.map(|(field, names)| (field, names.iter().map(String::as_str).collect(), Memo::default())),
+        };
+        Tally {
+            plan,
+            data,
+            periods,
+            selector: Selector::new(data, plan.filters),
+            shapes,
+            groups: Keys::default(),
+            by_node: plan.by.contains(&Field::Node).then(Level::default),
+            by_gpu_type: plan.by.contains(&Field::GpuType).then(Level::default),
+            share_filter: lists.iter().any(|(_, names)| !names.is_empty()).then(filter),
+            cells: Cells { width: plan.meter.width(), ..Cells::default() },
+            witness: Witness {
+                accounts: vec![Default::default(); if plan.explain { plan.meter.width() } else { 0 }],
+                ..Witness::default()
+            },
+        }
+    }
+
+    /// The fields that key a whole run, and whether a column of zeros goes first because theirs is not dense.
+    fn run_fields(&self) -> (Vec<Field>, bool) {
+        let fields: Vec<Field> = self.plan.by.iter().copied().filter(|field| !is_of_share(field)).collect();
+        let is_dense = fields.first().is_some_and(|field| field.kind() == Kind::Name);
+        (fields, !is_dense)
+    }
+
+    fn add(&mut self, batch: &Batch) -> Result<(), Error> {
+        let has_extras = self.shapes.sizes.is_some();
+        let rows = self.selector.rows(batch, self.periods.window(), has_extras)?;
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let cut = self.plan.cut();
+        if cut.by_node && derived::gather(batch, Field::NodeList, &rows).contains(&ABSENT) {
+            return Err(self.data.lacking(Field::NodeList).into());
+        }
+        let (fields, needs_zeros) = self.run_fields();
+        let columns = fields.iter().map(|&field| self.selector.columns.get(batch, field, &rows));
+        let mut columns = needs_zeros.then(|| vec![0; rows.len()]).into_iter().chain(columns);
+        let groups = self.groups.number(columns.next().expect("there is a first column"), columns);
+        let (parts, places) = self.shapes.of(batch, &rows);
+
+        let is_plain = !(cut.by_node || cut.by_gpu_type || has_extras || self.plan.explain);
+        let mut hint = 0;
+        for (index, ((&row, &group), parts)) in rows.iter().zip(&groups).zip(parts).enumerate() {
+            let row = row as usize;
+            let suspension = Suspension::of(batch, row, &self.data.names);
+            if is_plain {
+                self.add_part(group, parts.start as usize, batch.held(row), suspension.as_ref(), &mut hint);
+            } else {
+                self.add_shares(batch, row, group, (parts, places.get(index)), suspension.as_ref(), &mut hint)?;
+            }
+            if self.cells.doubts.len() > MAX_ROWS {
+                return Err(Error::TooManyRows);
+            }
+        }
+        if self.share_filter.is_none() {
+            self.witness.see(batch, &rows);
+        }
+        Ok(())
+    }
+
+    /// Usage: the rates of one part times the seconds that it was held in each period.
+    #[inline(always)]
+    fn add_part(&mut self, group: u32, part: usize, held: Span, suspension: Option<&Suspension>, hint: &mut usize) {
+        let (cells, meter) = (&mut self.cells, self.plan.meter);
+        let (width, doubts) = (cells.width, self.shapes.parts[part].doubts);
+        let rates = &self.shapes.rates[part * width..][..width];
+        self.periods.cut(held, hint, |period, span| {
+            let slot = cells.slot(group, period);
+            cells.doubts[slot] |= doubts;
+            let sums = &mut cells.sums[slot * width..][..width];
+            sums.iter_mut().zip(rates).for_each(|(sum, rate)| *sum += rate * i128::from(span.end - span.start));
+            if let Some(suspension) = suspension {
+                let paused = sums.iter_mut().zip(rates).enumerate().filter(|&(index, _)| meter.pauses(index));
+                paused.for_each(|(_, (sum, rate))| *sum -= rate * i128::from(suspension.within(span)));
+            }
+        });
+    }
+
+    fn add_shares(
+        &mut self,
+        batch: &Batch,
+        row: usize,
+        run_group: u32,
+        (parts, place): (Range<u32>, Option<&Place>),
+        suspension: Option<&Suspension>,
+        hint: &mut usize,
+    ) -> Result<(), Error> {
+        let mut kept: SmallVec<[usize; 4]> = SmallVec::new();
+        for index in parts.start as usize..parts.end as usize {
+            let part = self.shapes.parts[index];
+            let node = self
+                .shapes
+                .places
+                .as_ref()
+                .zip(place)
+                .and_then(|(places, place)| places.nodes(place).get(part.node as usize));
+            let node = node.copied().unwrap_or(EMPTY);
+            if let Some(filter) = &mut self.share_filter
+                && !filter.passes([node, part.gpu_type], self.data)?
+            {
+                continue;
+            }
+            let group = self.by_node.as_mut().map_or(run_group, |level| level.number(run_group, node));
+            let group = self.by_gpu_type.as_mut().map_or(group, |level| level.number(group, part.gpu_type));
+            self.add_part(group, index, batch.held(row), suspension, hint);
+            if self.shapes.sizes.is_some() {
+                self.add_extras(batch, row, group, index, kept.is_empty(), suspension)?;
+            }
+            kept.push(index);
+        }
+        if self.share_filter.is_some() && !kept.is_empty() {
+            self.witness.see(batch, &[row as u32]);
+        }
+        self.explain(batch, row, &kept, suspension);
+        Ok(())
+    }
+
+    /// Readings are for a whole run, so each period and share gets its part of them.
+    fn add_extras(
+        &mut self,
+        batch: &Batch,
+        row: usize,
+        group: u32,
+        part: usize,
+        is_first: bool,
+        suspension: Option<&Suspension>,
+    ) -> Result<(), Error> {
+        let (wants, held) = (|extra| self.plan.extras.contains(&extra), batch.held(row));
+        let needed = |field| {
+            Some(batch[field].get(row)).filter(|&value| value != ABSENT).ok_or_else(|| self.data.lacking(field))
+        };
+        let user = wants(Extra::Users).then(|| needed(Field::User)).transpose()?;
+        if is_first && batch[Field::Continues].get(row) == 0 && self.periods.window().contains(held.start) {
+            let extras = self.cells.extras(group, self.periods.index(held.start));
+            extras.jobs += 1;
+            extras.users.extend(user);
+            extras.waits.extend(
+                needed(Field::Eligible)
+                    .ok()
+                    .filter(|_| wants(Extra::Wait))
+                    .map(|eligible| held.start.saturating_sub(eligible)),
+            );
+        }
+
+        let (weight, counts) = self.shapes.sizes.as_ref().map_or_else(Default::default, |sizes| sizes[part]);
+        let running = held.seconds() - suspension.map_or(0, |suspension| suspension.within(held));
+        let is_open = batch[Field::Marks].get(row) & mark::OPEN != 0;
+        let pairs = efficiency(|field| batch.wide(field, row), is_open, counts, [running, held.seconds()]);
+        let (seconds, joules) = (f64::from(held.seconds()), batch.wide(Field::Energy, row));
+        self.periods.cut(held, &mut 0, |period, span| {
+            let (extras, fraction) = (self.cells.extras(group, period), weight * f64::from(span.seconds()) / seconds);
+            extras.users.extend(user);
+            for (sum, (used, held)) in
+                extras.efficiency.iter_mut().zip(pairs).filter_map(|(sum, pair)| Some((sum, pair?)))
+            {
+                *sum = (sum.0 + used * fraction, sum.1 + held * fraction);
+            }
+            if joules > 0 {
+                *extras.joules.get_or_insert(0.0) += joules as f64 * fraction;
+            }
+        });
+        Ok(())
+    }
+
+    fn explain(&mut self, batch: &Batch, row: usize, parts: &[usize], suspension: Option<&Suspension>) {
+        let (held, width) = (batch.held(row), self.cells.width);
+        let inside = held.clip(self.periods.window());
+        for (index, account) in self.witness.accounts.iter_mut().enumerate().filter(|_| !inside.is_empty()) {
+            let rate_of = |part: &usize| self.shapes.rates[part * width + index];
+            let rate: i128 = parts.iter().map(rate_of).sum();
+            let paused = |span| {
+                suspension.filter(|_| self.plan.meter.pauses(index)).map_or(0, |suspension| suspension.within(span))
+            };
+            let seconds = |span: Span| i128::from(span.seconds() - paused(span));
+            if rate != 0 {
+                let estimated = parts.iter().filter(|&&part| self.shapes.parts[part].doubts & ESTIMATED != 0);
+                account.runs += 1;
+                account.outside += rate * (seconds(held) - seconds(inside));
+                account.suspended += rate * i128::from(paused(inside));
+                account.estimated += estimated.map(rate_of).sum::<i128>() * seconds(inside);
+                let (amount, job) = (rate * seconds(inside), batch.id(row));
+                account.add(Contribution {
+                    amount,
+                    job,
+                    from: held.start,
+                    rate,
+                    seconds: inside.seconds(),
+                    suspended: paused(inside),
+                });
+            }
+        }
+    }
+
+    fn finish(mut self) -> (Vec<Total>, Witness) {
+        let (by, width) = (self.plan.by, self.cells.width);
+        let mut extras = std::mem::take(&mut self.cells.extras).into_iter();
+        let total = |slot: usize| {
+            let (group, period) = self.cells.slots.pair(slot as u32);
+            let (group, gpu_type) = self.by_gpu_type.as_ref().map_or((group, 0), |level| level.pair(group));
+            let (group, node) = self.by_node.as_ref().map_or((group, 0), |level| level.pair(group));
+            let mut of_run = self.groups.reversed(group);
+            let value = |field: &Field| match field {
+                Field::Node => node,
+                Field::GpuType => gpu_type,
+                _ => of_run.next().expect("a group has a value for each field"),
+            };
+            let mut key: SmallVec<_> = by.iter().rev().map(value).collect();
+            key.reverse();
+            let sums = self.cells.sums[slot * width..][..width].into();
+            Total {
+                period,
+                key,
+                figures: Figures { sums, doubts: self.cells.doubts[slot], extras: extras.next().map(Box::new) },
+            }
+        };
+        let rows = (0..self.cells.doubts.len()).map(total).collect();
+        (rows, Witness { gpu_types: self.shapes.gpu_types, ..self.witness })
+    }
+}
+
+impl ShareFilter<'_> {
+    fn passes(&mut self, values: [u32; 2], data: &Data) -> Result<bool, Error> {
+        for ((field, wanted, verdicts), id) in
+            self.lists.iter_mut().zip(values).filter(|((_, wanted, _), _)| !wanted.is_empty())
+        {
+            if id == ABSENT {
+                return Err(data.lacking(*field).into());
+            }
+            if !verdicts.get(id, || wanted.contains(data.names.read(*field).get(id))) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,81 @@
+//! Which rows of a batch a question is about.
+
+use super::derived::{self, Columns};
+use crate::model::accounts::{ROOT, SEPARATOR};
+use crate::model::names::{ABSENT, Memo};
+use crate::model::{Batch, Field, Fields, Span};
+use crate::query::Filters;
+use crate::source::{self, Data};
+
+/// Applies the window, and every filter that keeps or drops a run whole.
+pub struct Selector<'a> {
+    data: &'a Data,
+    filters: &'a Filters,
+    lists: Vec<(Field, &'a [String], Memo<bool>)>,
+    pub(super) columns: Columns<'a>,
+}
+
+fn lists(filters: &Filters) -> impl Iterator<Item = (Field, &[String])> {
+    let lists = [
+        (Field::Cluster, &filters.clusters),
+        (Field::User, &filters.users),
+        (Field::Lineage, &filters.accounts),
+        (Field::Partition, &filters.partitions),
+        (Field::Qos, &filters.qos),
+        (Field::State, &filters.states),
+        (Field::Reservation, &filters.reservations),
+    ];
+    lists.into_iter().filter(|(_, names)| !names.is_empty()).map(|(field, names)| (field, &names[..]))
+}
+
+impl<'a> Selector<'a> {
+    /// The stored fields that the filters look at.
+    pub fn fields(filters: &Filters) -> Fields {
+        let jobs = if filters.jobs.is_empty() { Fields::default() } else { Fields::IDENTITY | Field::RawId };
+        lists(filters).fold(jobs | Field::Cluster, |fields, (field, _)| fields | derived::sources(field))
+    }
+
+    pub fn new(data: &'a Data, filters: &'a Filters) -> Selector<'a> {
+        let lists = lists(filters).map(|(field, names)| (field, names, Memo::default())).collect();
+        Selector { data, filters, lists, columns: Columns::new(&data.names, &data.facts) }
+    }
+
+    /// The rows that pass, of those that overlap `window` or, with `instants`, begin in it.
+    pub fn rows(&mut self, batch: &Batch, window: Span, instants: bool) -> Result<Vec<u32>, source::Error> {
+        let mut rows = vec![0; batch.len()];
+        let (mut count, from, until) = (0, &batch[Field::From], &batch[Field::Until]);
+        // Without a branch, since rows inside and outside the window may alternate.
+        for row in 0..batch.len() {
+            let held = Span::new(from.get(row), until.get(row));
+            rows[count] = row as u32;
+            count += usize::from(held.overlaps(window) | (instants & (held.start != 0) & window.contains(held.start)));
+        }
+        rows.truncate(count);
+        self.filter(batch, rows)
+    }
+
+    /// Those of `rows` that pass the filters.
+    pub fn filter(&mut self, batch: &Batch, mut rows: Vec<u32>) -> Result<Vec<u32>, source::Error> {
+        if !self.filters.jobs.is_empty() {
+            rows.retain(|&row| self.filters.has_job(batch.id(row as usize), batch[Field::RawId].get(row as usize)));
+        }
+        for (field, wanted, verdicts) in &mut self.lists {
+            let values = self.columns.get(batch, *field, &rows);
+            if values.contains(&ABSENT) {
+                return Err(self.data.lacking(*field));
+            }
+            let passes = |id| {
+                let text = self.data.names.text(*field, id);
+                match field {
+                    Field::Lineage => {
+                        text.split(SEPARATOR).chain([ROOT]).any(|account| wanted.iter().any(|name| name == account))
+                    }
+                    _ => wanted.contains(&text),
+                }
+            };
+            let mut values = values.into_iter();
+            rows.retain(|_| values.next().is_some_and(|id| *verdicts.get(id, || passes(id))));
+        }
+        Ok(rows)
+    }
+}
