@@ -1,0 +1,9 @@
+pub mod cli;
+pub mod ledger;
+pub mod model;
+pub mod query;
+pub mod render;
+pub mod reports;
+pub mod slurm;
+pub mod source;
+pub mod usage;

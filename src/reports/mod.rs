@@ -1,0 +1,40 @@
+//! One module for each question. Each returns a [`Document`], and knows nothing of terminals or HTTP.
+
+mod arithmetic;
+pub mod billing;
+mod document;
+mod grouped;
+pub mod job;
+mod measures;
+mod notes;
+pub mod number;
+pub mod overview;
+pub mod report;
+pub mod status;
+pub mod utilization;
+pub mod verify;
+
+pub use document::{Audience, Block, Cell, Column, Document, Kind, Row, Rows, Style, Table};
+
+use crate::{ledger, query, source, usage};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Query(#[from] query::Error),
+    #[error(transparent)]
+    Source(#[from] source::Error),
+    #[error(transparent)]
+    Usage(#[from] usage::Error),
+    #[error(transparent)]
+    Ledger(#[from] ledger::Error),
+    #[error("cannot sort by {name:?}, which is not a column of this report. Choose from: {}", columns.join(", "))]
+    UnknownSort { name: String, columns: Vec<String> },
+    #[error("there is no job {id} in {origin}")]
+    NoSuchJob { id: String, origin: String },
+    #[error(
+        "the billing weights of {0} are unknown. Add slurm.conf or the output of `scontrol show partition`, or try \
+         weights with --weights"
+    )]
+    NoWeights(String),
+}

@@ -1,0 +1,94 @@
+//! What a reader should know about the figures of any report.
+
+use crate::model::JobId;
+use crate::model::resources::{UNTYPED, is_mig};
+use crate::query::{Extra, Question};
+use crate::source::{Data, counted, some_of};
+use crate::usage::{Figures, Witness};
+
+pub const ASK_DOCTOR: &str = "`sledger doctor` checks the set-up.";
+
+/// The source's notes, then those on running jobs and runaways.
+pub fn of_runs(data: &Data, witness: &Witness) -> Vec<String> {
+    let mut notes = data.notes.clone();
+    if witness.running > 0 {
+        notes.push(format!("{} had not ended, and counted up to when last seen.", counted(witness.running, "run")));
+    }
+    if !witness.runaways.is_empty() {
+        let jobs: Vec<String> = witness.runaways.iter().map(JobId::to_string).collect();
+        notes.push(format!(
+            "Runaway, with no End but no longer running, and counted up to the time limit if there is one: job {}. {ASK_DOCTOR}",
+            some_of(&jobs)
+        ));
+    }
+    notes
+}
+
+pub fn of_gpus(witness: &Witness, shows_types: bool, shows_total: bool) -> Vec<String> {
+    let (slices, cards): (Vec<&String>, Vec<&String>) = witness.gpu_types.iter().partition(|gpu_type| is_mig(gpu_type));
+    let mixes = shows_total && !slices.is_empty() && !cards.is_empty();
+    let mix = mixes.then(|| {
+        format!("GPU totals mix whole cards with MIG slices ({}), each counted as one GPU.", some_of(&slices))
+    });
+    let untyped = (shows_types && witness.gpu_types.contains(UNTYPED)).then(|| {
+        "Some GPUs are untyped: Slurm recorded no type, and their nodes are unknown or have several.".to_owned()
+    });
+    mix.into_iter().chain(untyped).collect()
+}
+
+pub const ESTIMATE: &str = "Figures marked ~ hold an estimate: Slurm does not keep how a job was split over its nodes, so an \
+even split stands in.";
+
+/// Which of the columns from `--with` are empty throughout, and why.
+pub fn of_extras(question: &Question, total: &Figures) -> Vec<String> {
+    let Some(extras) = &total.extras else { return Vec::new() };
+    let is_unknown = |which: usize| extras.efficiency[which].1 == 0.0;
+    let reasons = [
+        (Extra::Wait, extras.waits.is_empty() && extras.jobs > 0, "Waits are empty: the source has no Eligible times."),
+        (
+            Extra::Efficiency,
+            is_unknown(0),
+            "CPU efficiency is empty: it needs TotalCPU with job steps, and a JobAcctGatherType.",
+        ),
+        (
+            Extra::Efficiency,
+            is_unknown(1),
+            "Memory efficiency is empty: it needs MaxRSS or TRESUsageInTot with job steps.",
+        ),
+        (
+            Extra::Efficiency,
+            is_unknown(2),
+            "GPU efficiency is empty: it needs gres/gpuutil in TRESUsageInTot, from Slurm 23.02 on.",
+        ),
+        (
+            Extra::Energy,
+            extras.joules.is_none(),
+            "Energy is empty: it needs ConsumedEnergyRaw, and an AcctGatherEnergyType.",
+        ),
+    ];
+    reasons
+        .into_iter()
+        .filter(|&(extra, holds, _)| holds && question.has(extra))
+        .map(|(.., note)| note.to_owned())
+        .collect()
+}
+
+/// Why a report has no rows.
+pub fn no_rows(question: &Question, data: &Data) -> String {
+    let (window, filters) = (question.calendar.zone.plain_span(data.window), question.filters.describe());
+    let lacks_tree = !question.filters.accounts.is_empty()
+        && data.facts.all().all(|cluster| cluster.accounts.values().all(|accounts| accounts.parents.is_empty()));
+    let tree = if lacks_tree {
+        " The account tree is unknown, so -A cannot include sub-accounts; add `sacctmgr -P show assoc tree`."
+    } else {
+        ""
+    };
+    match filters.is_empty() {
+        true => format!("No rows: {} has no job that held these resources from {window}. {ASK_DOCTOR}", data.origin),
+        false => format!(
+            "No rows: no job in {} from {window} matches {}.{tree} {ASK_DOCTOR}",
+            data.origin,
+            filters.join(" and ")
+        ),
+    }
+}
