@@ -9,50 +9,20 @@ use clap::CommandFactory;
 use super::arguments::{Cli, Command, Io, RatesArgs, Report};
 use super::sources::LedgerArgs;
 use super::{Config, Error, output};
-use crate::model::time::{self, Time};
-use crate::query::{Question, Unit, when};
-use crate::render::{Format, printable_lines};
-use crate::reports::{self, Document};
+use crate::ledger::escape;
+use crate::model::time;
+use crate::query::{Question, when};
+use crate::render::{self, Format, printable_lines};
+use crate::reports::invoice::Invoice;
+use crate::reports::reconcile::Figures;
 use crate::slurm::client::Client;
+use crate::slurm::input::Input;
 use crate::source::import::Summary;
-use crate::source::{self, Source, counted};
+use crate::source::{self, counted};
+use crate::{reports, slurm, web};
 
 /// The longest that `capture` may keep a job waiting.
 const CAPTURE_LIMIT: Duration = Duration::from_secs(2);
-
-impl Report {
-    pub fn question(&self, config: &Config, format: Format, now: Time) -> Result<Question, Error> {
-        let question = match self {
-            Report::Report(arguments) | Report::Utilization(arguments) => arguments.question(config, now)?,
-            Report::Billing(billing) => billing.question.question(config, now)?,
-            Report::Invoice(invoice) => invoice.filters.apply(invoice.window.question(config, now)?),
-            Report::Budget(budget) => budget.filters.apply(budget.window.question(config, now)?),
-            Report::Job(job) => {
-                let filters = crate::query::Filters { jobs: vec![job.id], ..job.clusters.filters() };
-                Question { filters, unit: job.unit.unit.unwrap_or_default(), ..job.calendar.question(config, now) }
-            }
-        };
-        // Prometheus wants base units.
-        let unit = if format == Format::Prometheus { Unit::Seconds } else { question.unit };
-        Ok(Question { unit, overview: format == Format::Html, ..question })
-    }
-
-    pub fn answer(&self, source: &Source, config: &Config, format: Format) -> Result<Document, Error> {
-        let question = self.question(config, format, time::now())?;
-        Ok(match self {
-            Report::Report(_) => reports::report::report(source, &question)?,
-            Report::Utilization(_) => reports::utilization::utilization(source, &question)?,
-            Report::Job(_) => reports::job::job(source, &question)?,
-            Report::Billing(billing) if billing.verify => {
-                reports::verify::verify(source, &question, &billing.weights.iter().cloned().collect())?
-            }
-            Report::Billing(billing) => {
-                reports::billing::billing(source, &question, billing.weights.iter().cloned().collect())?
-            }
-            _ => todo!(),
-        })
-    }
-}
 
 impl RatesArgs {
     fn over(&self, config: Config) -> Config {
@@ -105,9 +75,69 @@ pub fn run(command: Command) -> Result<bool, Error> {
         Command::Man { folder } => write_man_pages(&folder)
             .map(|()| false)
             .map_err(|source| Error::Output { target: folder.display().to_string(), source }),
+        Command::Invoice { split, close, invoice, rates, io } => {
+            io.source.ledger.start_threads(true);
+            let config = rates.over(config);
+            let made = invoice.invoice(&io.source.source(&config), &config, close)?;
+            match split {
+                Some(folder) => {
+                    save_statements(&made, &folder, invoice.detail.is_some(), io.output.format.unwrap_or(Format::Table))
+                }
+                None => io.output.show(&made.document(invoice.detail.is_some())),
+            }
+        }
+        Command::Explain { file, calendar, io } => {
+            io.source.ledger.start_threads(true);
+            let question = calendar.question(&config, now);
+            let printed =
+                slurm::sreport::read(Input::open(file.as_deref().unwrap_or(Path::new("-")))?, &question.calendar.zone)?;
+            let source = io.source.is_given().then(|| io.source.source(&config));
+            io.output.show(&reports::explain::explain(&printed, &question, source.as_ref())?)
+        }
+        Command::Reconcile { sreport, tres, unit, window, filters, io } => {
+            io.source.ledger.start_threads(true);
+            let (question, live) = (filters.apply(window.question(&config, now)?), io.source.slurm.live(&config));
+            let printed =
+                sreport.map(|path| slurm::sreport::read(Input::open(&path)?, &question.calendar.zone)).transpose()?;
+            let unit = unit.unit.or_else(|| printed.as_ref()?.first()?.format.unit).unwrap_or_default();
+            let figures = printed.map_or(Figures::Live(&live), Figures::Printed);
+            io.output.show(&reports::reconcile::reconcile(
+                &io.source.source(&config),
+                figures,
+                &Question { tres, unit, ..question },
+            )?)
+        }
+        Command::Doctor { window, io } => {
+            io.source.ledger.start_threads(true);
+            io.output.show(&reports::doctor::doctor(&io.source.source(&config), &window.question(&config, now)?)?)
+        }
+        Command::Sreport { words, calendar, source } => {
+            source.ledger.start_threads(true);
+            let question = calendar.question(&config, now);
+            let (request, wants_notes) = super::sreport::parse(&words, &question.calendar, now)?;
+            let sheet = reports::sreport::sreport(&source.source(&config), &question, &request)?;
+            output::print(|out| render::sreport::write(&sheet, &request, out))?;
+            output::notes(if wants_notes { &sheet.notes } else { &[] });
+            Ok(false)
+        }
+        Command::Serve { listen, token_file, rates, calendar, source } => {
+            source.ledger.start_threads(false);
+            let config = calendar.over(&rates.over(config));
+            web::serve(listen, token_file.as_deref(), source.source(&config), config).map(|()| false)
+        }
         Command::Capture { .. } => unreachable!("it was run above"),
-        _ => todo!(),
     }
+}
+
+fn save_statements(invoice: &Invoice, folder: &Path, lists_runs: bool, format: Format) -> Result<bool, Error> {
+    std::fs::create_dir_all(folder).map_err(|source| Error::Output { target: folder.display().to_string(), source })?;
+    for (account, statement) in invoice.split() {
+        // No name of an account comes out as this one.
+        let name = if account.is_empty() { "%none".to_owned() } else { escape(&account) };
+        output::save(&folder.join(format!("{name}.{}", format.extension())), &statement.document(lists_runs), format)?;
+    }
+    output::notes(invoice.notes());
+    Ok(false)
 }
 
 fn write_man_pages(folder: &Path) -> std::io::Result<()> {

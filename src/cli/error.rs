@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use crate::{ledger, query, reports, slurm, source};
+use crate::{ledger, money, query, reports, slurm, source};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -27,10 +27,10 @@ pub enum Error {
     BinaryToTerminal(&'static str),
     #[error("this command needs a ledger. Give --ledger DIR, set SLEDGER_LEDGER, or set `ledger` in the config file")]
     NoLedger,
-    #[error(
-        "this command needs a rate card. Give --rates FILE, or set `rates` in the config file; docs/billing.md has an example"
-    )]
-    NoRates,
+    #[error(transparent)]
+    Money(#[from] money::Error),
+    #[error(transparent)]
+    Sreport(#[from] super::sreport::Error),
     #[error("cannot serve on {address}: {source}")]
     Serve { address: String, source: io::Error },
     #[error("cannot use the token file {}: {why}", path.display())]

@@ -1,5 +1,6 @@
 //! The command line: arguments in, a document out, and an exit status.
 
+mod answer;
 mod arguments;
 mod commands;
 mod config;
@@ -7,12 +8,14 @@ mod error;
 pub mod options;
 mod output;
 mod sources;
+mod sreport;
 
 use std::process::ExitCode;
 
 pub use arguments::Report;
 pub use config::Config;
 pub use error::Error;
+pub use output::{print, tell};
 
 use crate::render::printable_lines;
 

@@ -8,6 +8,7 @@ mod checksums;
 mod coverage;
 mod facts;
 mod folder;
+mod invoices;
 mod read;
 mod schema;
 mod staging;

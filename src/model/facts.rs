@@ -25,6 +25,8 @@ pub struct Partition {
 pub struct Settings(pub BTreeMap<String, String>);
 
 impl Settings {
+    pub const ALWAYS_TRACKED: [&str; 8] = ["cpu", "mem", "energy", "node", "billing", "fs/disk", "vmem", "pages"];
+
     pub fn get(&self, name: &str) -> Option<&str> {
         self.0.get(&name.to_lowercase()).map(String::as_str)
     }
@@ -40,18 +42,14 @@ impl Settings {
 
     /// The resources that Slurm records, in the order of their ids, if that is known.
     pub fn tracked(&self) -> Option<Vec<Resource>> {
-        let always = "cpu,mem,energy,node,billing,fs/disk,vmem,pages".split(',');
+        let always = Settings::ALWAYS_TRACKED.into_iter();
         let names = always.chain(self.get("AccountingStorageTRES")?.split(',')).filter(|name| !name.trim().is_empty());
         let mut seen = BTreeSet::new();
         Some(names.map(Resource::new).filter(|resource| seen.insert(resource.clone())).collect())
     }
-
-    /// Slurm's version, such as `[23, 11, 1]`.
-    pub fn version(&self) -> Option<[u32; 3]> {
-        parse_version(self.get("SLURM_VERSION")?)
-    }
 }
 
+/// Slurm's version, such as `[23, 11, 1]`.
 pub fn parse_version(text: &str) -> Option<[u32; 3]> {
     let mut numbers = text.split(['.', '-']).map(|number| number.trim().parse().ok());
     Some([numbers.next()??, numbers.next()??, numbers.next().flatten().unwrap_or(0)])

@@ -157,7 +157,8 @@ pub fn timestamp(time: Time) -> Timestamp {
 }
 
 /// A duration as Slurm prints it: `1-02:03:04`.
-pub fn duration_text(seconds: u32) -> String {
-    let clock = format!("{:02}:{:02}:{:02}", seconds / HOUR % 24, seconds / 60 % 60, seconds % 60);
-    if seconds >= DAY { format!("{}-{clock}", seconds / DAY) } else { clock }
+pub fn duration_text(seconds: impl Into<u64>) -> String {
+    let (seconds, day) = (seconds.into(), u64::from(DAY));
+    let clock = format!("{:02}:{:02}:{:02}", seconds / 3600 % 24, seconds / 60 % 60, seconds % 60);
+    if seconds >= day { format!("{}-{clock}", seconds / day) } else { clock }
 }

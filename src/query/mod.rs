@@ -2,6 +2,7 @@
 
 mod needs;
 mod question;
+pub mod sreport;
 pub mod when;
 
 pub use needs::{Needs, Topics};

@@ -21,6 +21,10 @@ impl Topics {
         self.0 & topic.0 != 0
     }
 
+    pub const fn and(self, other: Topics) -> Topics {
+        Topics(self.0 | other.0)
+    }
+
     /// These topics if `wanted`, else none.
     pub fn when(self, wanted: bool) -> Topics {
         if wanted { self } else { Topics::NONE }
@@ -31,7 +35,7 @@ impl std::ops::BitOr for Topics {
     type Output = Topics;
 
     fn bitor(self, other: Topics) -> Topics {
-        Topics(self.0 | other.0)
+        self.and(other)
     }
 }
 
@@ -41,10 +45,12 @@ pub struct Needs {
     pub fields: Fields,
     /// Also the records of jobs that never started.
     pub waiting: bool,
+    /// Also the runs that touch a window only by their wait, or by an End that Slurm never wrote.
+    pub stored_times: bool,
 }
 
 impl From<Fields> for Needs {
     fn from(fields: Fields) -> Needs {
-        Needs { fields, waiting: false }
+        Needs { fields, ..Needs::default() }
     }
 }

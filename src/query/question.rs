@@ -1,7 +1,8 @@
 //! A question about usage, whoever asks it.
 
 use super::Error;
-use crate::model::{Calendar, Every, Field, Fields, JobId, Resource, Resources, Span, Time};
+use crate::model::accounts::ROOT;
+use crate::model::{Calendar, Every, Facts, Field, Fields, JobId, Resource, Resources, Span, Time};
 
 /// Something to group by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -151,6 +152,23 @@ pub struct Filters {
 impl Filters {
     pub fn has_cluster(&self, cluster: &str) -> bool {
         self.clusters.is_empty() || self.clusters.iter().any(|name| name == cluster)
+    }
+
+    /// Whether `account` is, or at `time` lay under, one of those asked for.
+    pub fn has_account(&self, facts: &Facts, account: &str, time: Time) -> bool {
+        let mut names =
+            facts.all().flat_map(|cluster| cluster.lineage(account, time)).chain([account, ROOT].map(String::from));
+        self.accounts.is_empty() || names.any(|name| self.accounts.contains(&name))
+    }
+
+    /// Whether there are no filters but those on clusters and accounts.
+    pub fn keeps_accounts_whole(&self) -> bool {
+        Filters { accounts: Vec::new(), clusters: Vec::new(), ..self.clone() }.describe().is_empty()
+    }
+
+    /// The filter on clusters alone.
+    pub fn of_clusters(&self) -> Filters {
+        Filters { clusters: self.clusters.clone(), all_clusters: self.all_clusters, ..Filters::default() }
     }
 
     /// As in sacct, a plain number stands for a whole array or heterogeneous job, and for the job with that raw id.

@@ -6,6 +6,7 @@ mod json;
 mod parquet;
 mod people;
 pub mod prometheus;
+pub mod sreport;
 mod terminal;
 mod xlsx;
 

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use rust_xlsxwriter::{ExcelDateTime, Format, Workbook, Worksheet, XlsxError};
+use rust_xlsxwriter::{DocProperties, ExcelDateTime, Format, Workbook, Worksheet, XlsxError};
 
 use super::printable_lines;
 use crate::reports::{Audience, Cell, Document, Kind, Table};
@@ -19,6 +19,8 @@ pub fn write(document: &Document, out: &mut dyn Write) -> io::Result<()> {
 
 fn workbook(document: &Document) -> Result<Vec<u8>, XlsxError> {
     let mut workbook = Workbook::new();
+    // With a fixed date, the same figures give the same bytes.
+    workbook.set_properties(&DocProperties::new().set_creation_datetime(&ExcelDateTime::from_ymd(2000, 1, 1)?));
     for table in document.data() {
         fill(
             workbook.add_worksheet_with_constant_memory()?.set_name(if table.name == "rows" {

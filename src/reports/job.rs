@@ -31,7 +31,7 @@ struct Subject<'a> {
 /// The job is the one in `question.filters.jobs`.
 pub fn job(source: &Source, question: &Question) -> Result<Document, Error> {
     let topics = Topics::SETTINGS | Topics::NODES | Topics::PARTITIONS | Topics::QOS;
-    let needs = Needs { fields: Fields::ALL, waiting: true };
+    let needs = Needs { waiting: true, ..Fields::ALL.into() };
     let data = source.load(question, topics, |_| needs)?;
     let runs = runs(&data, question, needs)?;
     let id = question.filters.jobs.iter().map(JobId::to_string).collect::<Vec<_>>().join(", ");

@@ -2,21 +2,27 @@
 
 mod arithmetic;
 pub mod billing;
+pub mod budget;
+pub mod doctor;
 mod document;
+pub mod explain;
 mod grouped;
+pub mod invoice;
 pub mod job;
 mod measures;
 mod notes;
 pub mod number;
 pub mod overview;
+pub mod reconcile;
 pub mod report;
+pub mod sreport;
 pub mod status;
 pub mod utilization;
 pub mod verify;
 
 pub use document::{Audience, Block, Cell, Column, Document, Kind, Row, Rows, Style, Table};
 
-use crate::{ledger, query, source, usage};
+use crate::{ledger, money, query, source, usage};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -28,6 +34,16 @@ pub enum Error {
     Usage(#[from] usage::Error),
     #[error(transparent)]
     Ledger(#[from] ledger::Error),
+    #[error(transparent)]
+    Money(#[from] money::Error),
+    #[error(transparent)]
+    Refusal(#[from] invoice::Refusal),
+    #[error(
+        "this needs a rate card. Give --rates FILE, or set `rates` in the config file; docs/billing.md has an example"
+    )]
+    NoRates,
+    #[error("format={name} is not supported in this report. Choose from: {}", known.join(", "))]
+    UnknownField { name: String, known: Vec<&'static str> },
     #[error("cannot sort by {name:?}, which is not a column of this report. Choose from: {}", columns.join(", "))]
     UnknownSort { name: String, columns: Vec<String> },
     #[error("there is no job {id} in {origin}")]

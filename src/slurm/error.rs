@@ -113,6 +113,10 @@ pub enum Problem {
     TooDeep,
     #[error("is not JSON as sacct writes it: {0}")]
     Json(String),
+    #[error("is not a banner of sreport with a start and an end. If it is from another time zone, give --timezone")]
+    Banner,
+    #[error("is not a header of sreport, with names and figures")]
+    Headings,
     #[error("is not of the form Key=Value")]
     KeyValue,
     #[error("is part of an Include loop, or of more than 1,000 includes")]

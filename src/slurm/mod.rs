@@ -18,6 +18,7 @@ pub mod records;
 pub mod sacct;
 pub mod sacctmgr;
 pub mod scontrol;
+pub mod sreport;
 pub mod table;
 mod values;
 

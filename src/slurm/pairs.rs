@@ -6,7 +6,7 @@ use crate::model::weights::Weights;
 use crate::model::{Resources, hostlist};
 
 /// The settings that bear on accounting. Others, which include passwords, are not kept.
-const SETTINGS: [&str; 19] = [
+const SETTINGS: [&str; 20] = [
     "accountingstorageenforce",
     "accountingstoragetres",
     "accountingstoragetype",
@@ -25,6 +25,7 @@ const SETTINGS: [&str; 19] = [
     "purgestepafter",
     "purgeusageafter",
     "slurm_version",
+    "slurmdbd_version",
     "slurmuser",
 ];
 

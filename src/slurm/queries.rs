@@ -4,10 +4,11 @@ use super::client::{self, Client};
 use super::input::Input;
 use super::records::{Decoder, Reading, column_name};
 use super::sacctmgr::{self, List};
+use super::sreport::{self, Printed};
 use super::table::{Cells, Layout};
 use super::{Fault, Problem, scontrol};
 use crate::model::accounts::Association;
-use crate::model::{Facts, Field, Fields, Set, Span, Zone};
+use crate::model::{Facts, Field, Fields, Resource, Set, Span, Zone};
 use crate::query::Topics;
 
 #[derive(Debug, thiserror::Error)]
@@ -214,4 +215,26 @@ pub fn job_details(client: &Client, remote: Option<&str>, job: Option<&str>) -> 
 pub fn queued_for_database(client: &Client, remote: Option<&str>) -> Result<Option<u64>, Error> {
     let statistics = client.brief().text("sdiag", &on(remote, &[]))?;
     Ok(statistics.lines().find_map(|line| line.strip_prefix("DBD Agent queue size:")?.trim().parse().ok()))
+}
+
+/// One of sreport's cluster reports, in seconds.
+pub fn cluster_report(
+    client: &Client,
+    name: &str,
+    clusters: &[&str],
+    resources: &[Resource],
+    window: Span,
+    zone: &Zone,
+) -> Result<Printed, Error> {
+    let resources: Vec<&str> = resources.iter().map(Resource::name).collect();
+    let mut arguments =
+        ["-P", "-tSeconds", &format!("-T{}", resources.join(",")), "cluster", name].map(String::from).to_vec();
+    arguments.extend([format!("start={}", zone.slurm(window.start)), format!("end={}", zone.slurm(window.end))]);
+    arguments.extend((!clusters.is_empty()).then(|| format!("clusters={}", clusters.join(","))));
+    // Proper Name is left out, since users write it.
+    let format =
+        if name == "Utilization" { "Cluster,TresName,Reported" } else { "Cluster,Account,Login,TresName,Used" };
+    arguments.push(format!("format={format}"));
+    let output = Input::from_bytes("the output of sreport", client.sreport(&arguments, zone)?)?;
+    Ok(sreport::read(output, zone)?.swap_remove(0))
 }

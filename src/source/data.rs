@@ -11,6 +11,9 @@ use crate::model::{Batch, Facts, Field, Fields, Names, Resource, Resources, Span
 use crate::query::{Needs, Question};
 use crate::slurm::records::column_name;
 
+/// Begins the note on the parts of a window that a source lacks.
+pub const NOT_COVERED: &str = "Not covered by";
+
 pub(super) enum Runs {
     Loaded(Vec<Batch>),
     /// Read anew, a row group at a time, for each pass.
@@ -72,15 +75,14 @@ impl Data {
         let mut tries = 0;
         loop {
             tries += 1;
-            let result = stored::groups(ledger, &self.facts, window, needs.waiting).map_err(Failure::Ledger).and_then(
-                |groups| {
+            let result =
+                stored::groups(ledger, &self.facts, window, needs).map_err(Failure::Ledger).and_then(|groups| {
                     share_out(&groups, &begin, &|state, group| {
                         group.read(needs.fields | Fields::HELD, &self.names, |batch| {
                             add(state, &batch).map_err(Failure::Caller)
                         })
                     })
-                },
-            );
+                });
             match result {
                 Ok(states) => return Ok(states),
                 Err(Failure::Ledger(error)) if error.is_stale() && tries < 5 => {}
@@ -159,6 +161,11 @@ impl Data {
         Span::union(self.sure_gaps.iter().map(|gap| gap.clip(span)).collect())
     }
 
+    /// From the first moment of the window that the source covers to the last.
+    pub fn covered(&self) -> Option<Span> {
+        self.window.without(&self.gaps).into_iter().reduce(Span::hull)
+    }
+
     /// Whether the source has no run at all.
     pub fn is_empty(&self) -> bool {
         match &self.runs {
@@ -189,7 +196,7 @@ impl Data {
         self.gaps = Span::union(self.gaps.iter().map(|gap| gap.clip(self.window)).collect());
         if !self.gaps.is_empty() && !self.is_empty() {
             let gaps: Vec<String> = self.gaps.iter().map(|&gap| question.calendar.zone.plain_span(gap)).collect();
-            self.notes.push(format!("Not covered by {}: {}. Any usage then is missing.", self.origin, some_of(&gaps)));
+            self.notes.push(format!("{NOT_COVERED} {}: {}. Any usage then is missing.", self.origin, some_of(&gaps)));
         }
         if let Some(user) = &self.narrowed {
             self.notes.push(format!(

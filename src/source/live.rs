@@ -17,6 +17,7 @@ use crate::slurm::scontrol;
 pub(super) const EARLIEST: Time = 1_009_843_200;
 /// A window is lengthened or shortened to bring about this many rows.
 const ROWS_PER_QUERY: usize = 200_000;
+const YEAR: u32 = 366 * DAY;
 const IDS_PER_QUERY: usize = 2000;
 
 /// Is told what share of the work is done, from 0 to 1.
@@ -196,8 +197,7 @@ impl Live {
                 Err(error) => return Err(error.into()),
             }
         }
-        if let Some(own) = site.settings.settings.latest().filter(|_| controller_is_up && topics.has(Topics::SETTINGS))
-        {
+        if let Some(own) = site.settings.settings.latest().filter(|_| topics.has(Topics::SETTINGS)) {
             facts.settings.edit().0.extend(own.0.clone().into_iter().filter(|(name, _)| name.starts_with("dbd.")));
         }
         Ok((facts, missed))
@@ -206,12 +206,14 @@ impl Live {
     /// Reads the records of `window` in bounded pieces, from the last to the first.
     pub(super) fn during(&self, window: Span, options: &[String], reading: Reading) -> Result<(), Error> {
         let window = Span::new(window.start.max(EARLIEST), window.end);
-        let (mut end, mut length, mut longest) = (window.end, 31 * DAY, 366 * DAY);
+        let (mut end, mut length, mut longest) = (window.end, 31 * DAY, YEAR);
         while end > window.start {
             (self.progress)(f64::from(window.end - end) / f64::from(window.seconds()));
             let piece = Span::new(end.saturating_sub(length).max(window.start), end);
             match queries::jobs(&self.client, Records::During(piece), options, reading) {
                 Ok(rows) if rows > ROWS_PER_QUERY => (end, length) = (piece.start, (length / 2).max(DAY.min(length))),
+                // Before a year with no job at all, there are most likely none.
+                Ok(0) if length >= YEAR => (end, length) = (piece.start, length.saturating_mul(4)),
                 Ok(rows) if rows < ROWS_PER_QUERY / 4 => (end, length) = (piece.start, (length * 2).min(longest)),
                 Ok(_) => end = piece.start,
                 Err(queries::Error::Client(error)) if error.is_too_wide() && piece.seconds() > HOUR / 4 => {

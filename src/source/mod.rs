@@ -9,7 +9,7 @@ pub mod sync;
 
 use std::path::PathBuf;
 
-pub use data::Data;
+pub use data::{Data, NOT_COVERED};
 pub use files::Files;
 pub use live::{Live, Progress, current_user};
 

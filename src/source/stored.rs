@@ -11,7 +11,7 @@ use super::{Error, live};
 use crate::ledger::{self, Group, Kind, Ledger, RunFile};
 use crate::model::time::{DAY, HOUR};
 use crate::model::{Facts, Names, Span};
-use crate::query::{Question, Topics};
+use crate::query::{Needs, Question, Topics};
 
 /// A sync that is older than this is worth a note.
 const STALE: u32 = 2 * HOUR;
@@ -58,23 +58,20 @@ pub fn load(root: &Path, question: &Question, topics: Topics) -> Result<Data, Er
 }
 
 /// The row groups that may hold runs in `window`, largest first so that the threads finish together.
-pub fn groups(ledger: &Ledger, facts: &Facts, window: Span, waiting: bool) -> Result<Vec<Group>, ledger::Error> {
+pub fn groups(ledger: &Ledger, facts: &Facts, window: Span, needs: Needs) -> Result<Vec<Group>, ledger::Error> {
     let mut paths = Vec::new();
-    for kind in Kind::ALL.into_iter().filter(|&kind| kind == Kind::Runs || waiting) {
+    for kind in Kind::ALL.into_iter().filter(|&kind| kind == Kind::Runs || needs.waiting) {
         for cluster in facts.clusters.keys() {
             // No run starts before its Submit.
-            paths.extend(
-                ledger
-                    .files(kind, cluster)?
-                    .into_iter()
-                    .filter(|(month, _)| month.0.start < window.end)
-                    .map(|(_, path)| path),
-            );
+            let files = ledger.files(kind, cluster)?.into_iter().filter(|(month, _)| month.0.start < window.end);
+            paths.extend(files.map(|(_, path)| path));
         }
     }
+    let reach = if needs.stored_times { Span::ALWAYS } else { window };
     let files =
-        paths.par_iter().with_min_len(4).map(|path| RunFile::open(path, window)).collect::<Result<Vec<_>, _>>()?;
-    let mut groups: Vec<Group> = files.iter().flatten().flat_map(|file| file.groups(window)).collect();
+        paths.par_iter().with_min_len(4).map(|path| RunFile::open(path, reach)).collect::<Result<Vec<_>, _>>()?;
+    let mut groups: Vec<Group> = files.iter().flatten().flat_map(|file| file.groups(reach)).collect();
+    groups.retain(|group| group.extent().is_none_or(|extent| window.start <= extent.end) || group.has_unended());
     groups.sort_by_key(|group| std::cmp::Reverse(group.rows().ilog2()));
     Ok(groups)
 }

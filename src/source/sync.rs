@@ -48,8 +48,12 @@ fn sync_cluster(
     let began = time::now();
     let window = Span::new(since.unwrap_or(position.saturating_sub(OVERLAP)), began);
 
-    let (facts, missed) = live.facts(site, &cluster, Topics::ALL)?;
+    let (mut facts, missed) = live.facts(site, &cluster, Topics::ALL)?;
     let has_controller = !missed.has(Topics::SETTINGS);
+    if !has_controller {
+        // slurmdbd's settings alone would look like a change of the controller's.
+        facts.settings = Default::default();
+    }
     // Asked before the jobs are: if nothing is queued now, the database holds everything up to `began`.
     let queued = if has_controller {
         queries::queued_for_database(&live.client, site.remote(&cluster)).ok().flatten()

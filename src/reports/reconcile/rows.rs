@@ -1,0 +1,164 @@
+//! sreport's rows as a tree, and which row each association's time belongs to.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Case;
+use crate::model::Time;
+use crate::model::accounts::ROOT;
+use crate::query::sreport::Kind;
+use crate::rollup::Holder;
+
+/// One row of sreport, or one that it leaves out.
+#[derive(Clone, Debug, Default)]
+pub struct Entry {
+    /// The account is empty for a row that stands for all of a user's.
+    pub holder: Holder,
+    /// For each resource. An account's include those of its children.
+    pub seconds: Vec<i128>,
+    /// How many rounded figures were added up for it.
+    pub roundings: i128,
+    pub parent: Option<usize>,
+    pub is_printed: bool,
+}
+
+pub struct Rows {
+    pub entries: Vec<Entry>,
+    places: BTreeMap<Holder, usize>,
+}
+
+impl Rows {
+    /// `known` are the associations that have usage, by which names that sreport cut short are completed.
+    pub fn new(case: &Case, known: &BTreeSet<&Holder>) -> Rows {
+        let (report, facts) = (&case.report, &case.rollup.data.facts);
+        let accounts =
+            || facts.all().flat_map(|cluster| cluster.accounts.values()).flat_map(|accounts| accounts.parents.keys());
+        let mut rows = Rows { entries: Vec::new(), places: BTreeMap::new() };
+        for row in &report.rows {
+            let cluster = Some(row.name("cluster").to_lowercase()).filter(|name| !name.is_empty());
+            let is_grouped = row.name("account").contains(',');
+            let holder = Holder {
+                cluster: complete(&cluster.unwrap_or("+".to_owned()), facts.clusters.keys()),
+                account: if is_grouped {
+                    String::new()
+                } else {
+                    complete(
+                        &row.name("account").to_lowercase(),
+                        known.iter().map(|holder| &holder.account).chain(accounts()),
+                    )
+                },
+                user: complete(row.name("login"), known.iter().map(|holder| &holder.user)),
+                partition: String::new(),
+            };
+            let is_summed = |figure: &&crate::slurm::sreport::Figure| match report.kind {
+                Kind::SizesByAccount => !figure.is("total count") && !figure.is("% of cluster"),
+                _ => figure.is("used"),
+            };
+            let resource = case
+                .rollup
+                .resources
+                .iter()
+                .position(|resource| *resource == row.resource)
+                .expect("every resource was listed");
+            let place = rows.place(holder, case);
+            let entry = &mut rows.entries[place];
+            for amount in row.figures.iter().filter(is_summed).filter_map(|figure| figure.amount) {
+                entry.seconds[resource] += amount * report.format.unit.unwrap_or_default().seconds();
+                entry.roundings += i128::from(resource == 0);
+            }
+            entry.is_printed = true;
+        }
+        if report.kind == Kind::AccountUtilizationByUser {
+            rows.link(case);
+        }
+        rows
+    }
+
+    fn place(&mut self, holder: Holder, case: &Case) -> usize {
+        *self.places.entry(holder).or_insert_with_key(|holder| {
+            self.entries.push(Entry {
+                holder: holder.clone(),
+                seconds: vec![0; case.rollup.resources.len()],
+                ..Entry::default()
+            });
+            self.entries.len() - 1
+        })
+    }
+
+    /// The row of the account, or else of the nearest one above it.
+    fn nearest(&self, holder: &Holder, skipped: usize, case: &Case) -> Option<usize> {
+        let mut lineage = case.rollup.data.facts.of(&holder.cluster).lineage(&holder.account, Time::MAX);
+        lineage.retain(|account| account != ROOT);
+        let accounts = lineage.into_iter().rev().chain([ROOT.to_owned()]).skip(skipped);
+        let row_of = |account| {
+            self.places.get(&Holder { cluster: holder.cluster.clone(), account, ..Holder::default() }).copied()
+        };
+        accounts.filter_map(row_of).find(|&place| self.entries[place].is_printed)
+    }
+
+    /// Finds each row's parent. Without the account tree, an account's children are the rows after it that sum to it.
+    fn link(&mut self, case: &Case) {
+        let mut orphans: Vec<usize> = Vec::new();
+        for place in (0..self.entries.len()).rev() {
+            let Entry { holder, seconds, .. } = self.entries[place].clone();
+            let accounts = &case.rollup.data.facts.of(&holder.cluster).accounts;
+            let has_tree = accounts.values().any(|accounts| !accounts.parents.is_empty());
+            self.entries[place].parent = self.nearest(&holder, holder.user.is_empty().into(), case);
+            if has_tree || !holder.user.is_empty() {
+                continue;
+            }
+            let users = self.entries.iter().filter(|entry| entry.parent == Some(place));
+            let (mut left, mut slack) =
+                users.fold((seconds[0], 1), |(left, slack), user| (left - user.seconds[0], slack + 1));
+            let mut fits = |count: usize| {
+                if count > 0 {
+                    (left, slack) = (left - self.entries[orphans[orphans.len() - count]].seconds[0], slack + 1);
+                }
+                left.abs() <= case.tolerance(slack)
+            };
+            let count = (0..=orphans.len()).find(|&count| fits(count)).unwrap_or(0);
+            orphans.drain(orphans.len() - count..).for_each(|child| self.entries[child].parent = Some(place));
+            orphans.push(place);
+        }
+    }
+
+    /// The row that holds an association's time, if sreport printed one.
+    pub fn printed(&self, holder: &Holder, case: &Case) -> Option<usize> {
+        let exact = Holder { partition: String::new(), ..holder.clone() };
+        let by_user = [exact.clone(), Holder { account: String::new(), ..exact }];
+        let own = by_user
+            .iter()
+            .filter_map(|holder| self.places.get(holder).copied())
+            .find(|&place| self.entries[place].is_printed);
+        match case.report.kind {
+            Kind::SizesByAccount => self.nearest(holder, 0, case),
+            Kind::AccountUtilizationByUser => own.or_else(|| self.nearest(holder, 0, case)),
+            _ => own,
+        }
+    }
+
+    pub fn has_own(&self, holder: &Holder) -> bool {
+        self.places.contains_key(&Holder { partition: String::new(), ..holder.clone() })
+    }
+
+    /// Adds the row that sreport leaves out for an association.
+    pub fn add_missing(&mut self, holder: &Holder, case: &Case) -> usize {
+        let (parent, place) =
+            (self.printed(holder, case), self.place(Holder { partition: String::new(), ..holder.clone() }, case));
+        self.entries[place].parent = parent.filter(|&parent| parent != place);
+        place
+    }
+}
+
+/// The one name that begins like a name that was cut off with a plus.
+fn complete<'a>(name: &str, names: impl Iterator<Item = &'a String>) -> String {
+    let Some(start) = name.strip_suffix('+') else { return name.to_owned() };
+    let matching: BTreeSet<&String> = names.filter(|other| other.starts_with(start)).collect();
+    matching.first().filter(|_| matching.len() == 1).map_or(name, |only| only).to_owned()
+}
+
+impl Case<'_> {
+    /// By how much a sum of so many of sreport's rounded figures can be off.
+    pub fn tolerance(&self, figures: i128) -> i128 {
+        figures * (self.report.format.unit.unwrap_or_default().seconds() / 2)
+    }
+}

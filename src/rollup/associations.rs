@@ -1,0 +1,218 @@
+//! What the rollup charges to each association, and how that differs from sledger's count.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::records::Record;
+use super::{Rollup, reservations};
+use crate::model::names::ABSENT;
+use crate::model::{ClusterFacts, Field, JobId, Map, Periods, Resource, Span};
+use crate::query::Needs;
+use crate::usage::Error;
+
+/// How many jobs are remembered as examples.
+const EXAMPLES: usize = 6;
+
+/// An association, by its names. An account's own has no user.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Holder {
+    pub cluster: String,
+    pub account: String,
+    pub user: String,
+    pub partition: String,
+}
+
+/// What the rollup charges and sledger does not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Extra {
+    IdleReservation,
+    ResizeOverlap,
+    Runaway,
+}
+
+/// Resource-seconds of each resource, with some of the jobs or reservations behind them.
+#[derive(Clone, Debug, Default)]
+pub struct Amounts {
+    pub seconds: Vec<i128>,
+    pub jobs: BTreeSet<JobId>,
+    pub reservations: BTreeSet<String>,
+}
+
+impl Amounts {
+    pub fn get(&self, resource: usize) -> i128 {
+        self.seconds.get(resource).copied().unwrap_or(0)
+    }
+
+    fn at(&mut self, resource: usize) -> &mut i128 {
+        self.seconds.resize(self.seconds.len().max(resource + 1), 0);
+        &mut self.seconds[resource]
+    }
+
+    fn remember(&mut self, job: JobId) {
+        if self.jobs.len() < EXAMPLES || self.jobs.last() > Some(&job) {
+            self.jobs.insert(job);
+            (self.jobs.len() > EXAMPLES).then(|| self.jobs.pop_last());
+        }
+    }
+
+    fn add(&mut self, record: &Record, span: Span) {
+        self.seconds.resize(record.counts.len(), 0);
+        record.add_to(&mut self.seconds, span);
+        self.remember(record.batch.id(record.row));
+    }
+
+    pub fn absorb(&mut self, other: &Amounts) {
+        other.seconds.iter().enumerate().for_each(|(resource, seconds)| *self.at(resource) += seconds);
+        other.jobs.iter().for_each(|&job| self.remember(job));
+        self.reservations.extend(other.reservations.iter().cloned());
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Charges {
+    /// What sledger counts too.
+    pub runs: Amounts,
+    pub extras: BTreeMap<Extra, Amounts>,
+    /// The CPU-seconds by which the rollup can be lower, then higher, since it knows when suspensions were.
+    pub leeway: Amounts,
+    /// The resource-seconds that were suspended. Job reports take them off every resource.
+    pub suspended: Amounts,
+}
+
+impl Charges {
+    pub fn total(&self, resource: usize) -> i128 {
+        self.runs.get(resource) + self.extras.values().map(|extra| extra.get(resource)).sum::<i128>()
+    }
+
+    pub fn absorb(&mut self, other: &Charges) {
+        self.runs.absorb(&other.runs);
+        self.leeway.absorb(&other.leeway);
+        self.suspended.absorb(&other.suspended);
+        other.extras.iter().for_each(|(&extra, amounts)| self.extras.entry(extra).or_default().absorb(amounts));
+    }
+
+    fn add(&mut self, record: &Record, rollup: &Rollup, overlap: Span) {
+        let (held, inside) = (record.held(), record.held().clip(rollup.window));
+        self.runs.add(record, inside);
+        for (extra, span) in [(Extra::ResizeOverlap, overlap), (Extra::Runaway, record.afterlife())] {
+            if span.overlaps(rollup.window) {
+                self.extras.entry(extra).or_default().add(record, span.clip(rollup.window));
+            }
+        }
+        // Slurm learns a job's energy when the job ends.
+        if rollup.resources.last() == Some(&Resource::ENERGY) && rollup.window.contains(held.end) {
+            *self.runs.at(rollup.resources.len() - 1) += i128::from(record.batch.wide(Field::Energy, record.row));
+        }
+        if record.suspension.is_some() && !inside.is_empty() {
+            let (all, assumed) = (record.suspended(held), record.suspended(inside));
+            let possible = [all.min(inside.seconds()), all.saturating_sub(held.seconds() - inside.seconds())];
+            for (side, possible) in possible.into_iter().enumerate().filter(|&(_, possible)| possible != assumed) {
+                *self.leeway.at(side) += i128::from(record.cpus) * (i128::from(assumed) - i128::from(possible));
+                self.leeway.remember(record.batch.id(record.row));
+            }
+            for (resource, count) in record.counts.iter().enumerate() {
+                *self.suspended.at(resource) += count * i128::from(assumed);
+            }
+            self.suspended.remember(record.batch.id(record.row));
+        }
+    }
+}
+
+/// Whether Slurm has this association. Without a list of users' associations, every job is taken to have one.
+pub fn has_association(cluster: &ClusterFacts) -> impl Fn(&str, &str) -> bool + '_ {
+    let all = cluster.accounts.values().flat_map(|accounts| &accounts.associations);
+    let known: BTreeSet<(&str, &str)> = all.map(|row| (row.account.as_str(), row.user.as_str())).collect();
+    let lists_users = known.iter().any(|(_, user)| !user.is_empty());
+    move |account, user| !lists_users || user.is_empty() || known.contains(&(account, user))
+}
+
+/// The seconds of jobs in each hour, by cluster and row of reservation.
+type Occupancy = Map<(u32, usize), Vec<i128>>;
+
+/// What each holder is charged. With `from_jobs`, as in sreport's job reports, which do not read the rollup.
+pub fn charges(rollup: &Rollup, from_jobs: bool) -> Result<BTreeMap<Holder, Charges>, Error> {
+    let data = rollup.data;
+    let is_reserved =
+        data.facts.all().flat_map(|cluster| &cluster.reservations).any(|row| row.span.overlaps(rollup.window));
+    let hours = if is_reserved && !from_jobs { rollup.hours() } else { Periods::cut_at(Span::default(), []) };
+    let visit = |(charges, occupancy): &mut (Map<[u32; 4], Charges>, Occupancy), record: &Record| {
+        let overlap = if from_jobs { record.overlap() } else { record.rolled_overlap() };
+        if !record.stored().overlaps(rollup.window) && !rollup.window.contains(record.held().end) {
+            return;
+        }
+        let key = [Field::Cluster, Field::Account, Field::User, Field::Partition].map(|field| record.get(field));
+        charges.entry(key).or_default().add(record, rollup, overlap);
+        for (index, reservation) in record.reservations() {
+            let seconds = occupancy.entry((key[0], index)).or_insert_with(|| vec![0; hours.count()]);
+            let inside = record.rolled().clip(reservation.span);
+            hours.cut(inside, &mut 0, |hour, span| seconds[hour] += i128::from(span.seconds()));
+        }
+    };
+    let (mut all, mut occupancy) = (BTreeMap::<Holder, Charges>::new(), Occupancy::default());
+    let is_of_partition = partition_associations(rollup);
+    for (charges, seconds) in rollup.walk(Needs::default(), Default::default, visit)? {
+        for (key, charges) in charges {
+            if key[2] == ABSENT && !from_jobs {
+                return Err(data.lacking(Field::User).into());
+            }
+            let text = |field, place: usize| data.names.text(field, key[place]);
+            let mut holder = Holder {
+                cluster: text(Field::Cluster, 0),
+                account: text(Field::Account, 1),
+                user: text(Field::User, 2),
+                partition: text(Field::Partition, 3),
+            };
+            if !is_of_partition.contains(&holder) {
+                holder.partition.clear();
+            }
+            all.entry(holder).or_default().absorb(&charges);
+        }
+        for (key, seconds) in seconds {
+            let sums = occupancy.entry(key).or_insert_with(|| vec![0; hours.count()]);
+            sums.iter_mut().zip(seconds).for_each(|(sum, seconds)| *sum += seconds);
+        }
+    }
+    add_idle_time(rollup, &hours, &occupancy, &mut all);
+    Ok(all)
+}
+
+fn partition_associations(rollup: &Rollup) -> BTreeSet<Holder> {
+    let mut holders = BTreeSet::new();
+    for (name, cluster) in &rollup.data.facts.clusters {
+        let all = cluster.accounts.values().flat_map(|accounts| &accounts.associations);
+        holders.extend(all.filter(|row| !row.partition.is_empty()).map(|row| Holder::of(name, row)));
+    }
+    holders
+}
+
+impl Holder {
+    pub(super) fn of(cluster: &str, association: &crate::model::accounts::Association) -> Holder {
+        Holder {
+            cluster: cluster.to_owned(),
+            account: association.account.clone(),
+            user: association.user.clone(),
+            partition: association.partition.clone(),
+        }
+    }
+}
+
+fn add_idle_time(rollup: &Rollup, hours: &Periods, occupancy: &Occupancy, all: &mut BTreeMap<Holder, Charges>) {
+    for (name, cluster) in &rollup.data.facts.clusters {
+        let id = rollup.data.names.intern(Field::Cluster, name);
+        for (index, reservation) in
+            cluster.reservations.iter().enumerate().filter(|(_, row)| row.span.overlaps(hours.window()))
+        {
+            let (payers, divisor) = reservations::payers(reservation, name, cluster);
+            let occupied = |hour: usize| occupancy.get(&(id, index)).map_or(0, |seconds| seconds[hour]);
+            let share = |resource: &Resource| {
+                let count = i128::from(reservation.resources.get(resource));
+                let held = reservations::held(reservation, cluster, resource, hours).into_iter().enumerate();
+                held.map(|(hour, held)| (held - count * occupied(hour)).max(0) / divisor.max(1) as i128).sum()
+            };
+            let seconds: Vec<i128> = rollup.resources.iter().map(share).collect();
+            let idle = Amounts { seconds, reservations: [reservation.name.clone()].into(), ..Amounts::default() };
+            for payer in payers.into_iter().filter(|_| idle.seconds.iter().any(|&seconds| seconds > 0)) {
+                all.entry(payer).or_default().extras.entry(Extra::IdleReservation).or_default().absorb(&idle);
+            }
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Job records as Slurm's database holds them, where that differs from the runs that sledger counts.
+
+use super::{FIELDS, Rollup};
+use crate::model::facts::Reservation;
+use crate::model::names::{ABSENT, EMPTY, Memo};
+use crate::model::suspension::Suspension;
+use crate::model::{Batch, ClusterFacts, Every, Field, Resource, Resources, Span, Time, mark};
+use crate::query::Needs;
+use crate::usage::{Error, Selector};
+
+pub struct Record<'a> {
+    rollup: &'a Rollup<'a>,
+    pub batch: &'a Batch,
+    pub row: usize,
+    /// The allocated count of each of the rollup's resources.
+    pub counts: &'a [i128],
+    pub cpus: u64,
+    pub suspension: Option<Suspension>,
+}
+
+impl<'a> Record<'a> {
+    #[inline]
+    pub fn get(&self, field: Field) -> u32 {
+        self.batch[field].get(self.row)
+    }
+
+    pub fn held(&self) -> Span {
+        self.batch.held(self.row)
+    }
+
+    /// After a resize, the time that this record shares with the one before.
+    pub fn overlap(&self) -> Span {
+        Span::new(self.get(Field::Start), self.held().start)
+    }
+
+    /// The part of the overlap that is rolled up. Earlier hours do not select the record.
+    pub fn rolled_overlap(&self) -> Span {
+        match self.overlap() {
+            none if none.is_empty() => none,
+            Span { start, end } => Span::new(start.max(self.rollup.calendar.start(Every::Hour, end, 0)), end),
+        }
+    }
+
+    /// The time that a record with no End gathers after its job has gone.
+    pub fn afterlife(&self) -> Span {
+        let is_overtaken = self.get(Field::Marks) & mark::OPEN != 0 && self.get(Field::NextSubmit) != 0;
+        let is_endless = is_overtaken || self.get(Field::Marks) & mark::RUNAWAY != 0;
+        Span::new(self.held().end, if is_endless { Time::MAX } else { self.held().end })
+    }
+
+    /// All the time that the rollup charges.
+    pub fn rolled(&self) -> Span {
+        Span::new(self.rolled_overlap().start.min(self.held().start), self.afterlife().end)
+    }
+
+    /// The time that sreport's job reports see, which read the record itself.
+    pub fn stored(&self) -> Span {
+        Span::new(self.get(Field::Start).min(self.held().start), self.afterlife().end)
+    }
+
+    pub fn suspended(&self, span: Span) -> u32 {
+        self.suspension.as_ref().filter(|_| !span.is_empty()).map_or(0, |suspension| suspension.within(span))
+    }
+
+    /// Adds the resource-seconds of `span`, of which only CPUs pause, to `sums`.
+    pub fn add_to(&self, sums: &mut [i128], span: Span) {
+        let suspended = self.suspended(span);
+        for ((sum, count), resource) in sums.iter_mut().zip(self.counts).zip(self.rollup.resources) {
+            let paused = if suspended > 0 && *resource == Resource::CPU { suspended } else { 0 };
+            *sum += count * i128::from(span.seconds() - paused);
+        }
+    }
+
+    pub fn cluster(&self) -> &'a ClusterFacts {
+        let data = self.rollup.data;
+        data.facts.of(data.names.read(Field::Cluster).get(self.get(Field::Cluster)))
+    }
+
+    /// The rows of the reservation that the job ran in, each with its index among its cluster's.
+    pub fn reservations(&self) -> Vec<(usize, &'a Reservation)> {
+        let (id, name) = (self.get(Field::ReservationId), self.get(Field::Reservation));
+        if id == 0 && name <= EMPTY {
+            return Vec::new();
+        }
+        let name = self.rollup.data.names.text(Field::Reservation, name);
+        self.cluster().reservations.iter().enumerate().filter(|(_, row)| row.owns(id, &name)).collect()
+    }
+}
+
+impl Rollup<'_> {
+    /// Hands each record that passes the filters to `visit`, with one state for each thread.
+    pub(super) fn walk<S: Send>(
+        &self,
+        more: Needs,
+        begin: impl Fn() -> S + Sync,
+        visit: impl Fn(&mut S, &Record) + Sync,
+    ) -> Result<Vec<S>, Error> {
+        let data = self.data;
+        let counts_of = |tres: u32| {
+            let held = Some(tres).filter(|&id| id != ABSENT).map(|id| data.names.text(Field::Tres, id));
+            let held = held.map_or_else(Resources::unknown, |text| Resources::trusted(&text));
+            let is_known = |resource: &Resource| held.knows(resource) || *resource == Resource::ENERGY;
+            let counts: Vec<i128> = self.resources.iter().map(|resource| held.get(resource).into()).collect();
+            (counts, held.get(&Resource::CPU), self.resources.iter().all(is_known))
+        };
+        let add = |(selector, counts, state): &mut (Selector, Memo<_>, S), batch: &Batch| {
+            let is_wanted = |&row: &u32| more.waiting || batch[Field::From].get(row as usize) != 0;
+            for row in selector.filter(batch, (0..batch.len() as u32).filter(is_wanted).collect())? {
+                let (row, tres) = (row as usize, batch[Field::Tres].get(row as usize));
+                let (counts, cpus, is_known): &(Vec<i128>, u64, bool) = counts.get(tres, || counts_of(tres));
+                if !is_known && batch.held(row).overlaps(self.window) {
+                    return Err(Error::from(data.lacking(Field::Tres)));
+                }
+                let suspension = Suspension::of(batch, row, &data.names);
+                visit(state, &Record { rollup: self, batch, row, counts, cpus: *cpus, suspension });
+            }
+            Ok(())
+        };
+        let needs = Needs { fields: FIELDS | more.fields | Selector::fields(self.filters), stored_times: true, ..more };
+        let states =
+            data.fold(needs, self.window, || (Selector::new(data, self.filters), Memo::default(), begin()), add)?;
+        Ok(states.into_iter().map(|(.., state)| state).collect())
+    }
+}
