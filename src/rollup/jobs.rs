@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Rollup;
 use super::records::Record;
-use crate::model::{Field, Fields, JobId, Map, Time, mark};
+use crate::model::{Field, Fields, JobId, Map, Span, Time, mark};
 use crate::query::Needs;
 use crate::usage::Error;
 
@@ -39,12 +39,50 @@ pub fn sizes(rollup: &Rollup) -> Result<Vec<Size>, Error> {
     Ok(rollup.walk(Needs::default(), Map::default, visit)?.into_iter().flatten().map(size).collect())
 }
 
+/// Which records a query without `-D` gives: those that it selects, but for a job's runs before a requeue.
+struct Newest {
+    window: Span,
+    /// The last Submit of each job that has several records.
+    last: Map<(u32, JobId), Time>,
+}
+
+impl Newest {
+    const FIELDS: Fields = Fields::of(&[Field::End, Field::Eligible, Field::Continues]);
+
+    fn of(rollup: &Rollup) -> Result<Newest, Error> {
+        let all = Newest { window: rollup.window, last: Map::default() };
+        let visit = |later: &mut Vec<_>, record: &Record| {
+            if record.get(Field::Continues) != 0 && all.selects(record) {
+                later.push((Newest::job(record), record.get(Field::Submit)));
+            }
+        };
+        let mut later = rollup.walk(Needs { waiting: true, ..Newest::FIELDS.into() }, Vec::new, visit)?.concat();
+        later.sort_unstable();
+        Ok(Newest { last: later.into_iter().collect(), ..all })
+    }
+
+    fn job(record: &Record) -> (u32, JobId) {
+        (record.get(Field::Cluster), record.batch.id(record.row))
+    }
+
+    fn selects(&self, record: &Record) -> bool {
+        let mut times = [Field::Eligible, Field::Submit, Field::Start].into_iter().map(|field| record.get(field));
+        times.find(|&time| time != 0).is_some_and(|eligible| eligible < self.window.end)
+            && !(1..self.window.start).contains(&record.get(Field::End))
+    }
+
+    fn hides(&self, record: &Record) -> bool {
+        self.last.get(&Newest::job(record)).is_some_and(|&submit| submit > record.get(Field::Submit))
+            && record.get(Field::Marks) & mark::RESIZED == 0
+    }
+}
+
 /// What jobs held during each row of reservation, by cluster and the row's index. The window only selects the jobs.
 pub fn reservation_use(rollup: &Rollup) -> Result<BTreeMap<(String, usize), Vec<i128>>, Error> {
+    let newest = Newest::of(rollup)?;
     let visit = |uses: &mut Vec<(u32, usize, Vec<i128>)>, record: &Record| {
-        for (index, reservation) in record.reservations() {
-            let inside = record.stored().clip(reservation.span);
-            let seconds = i128::from(inside.seconds() - record.suspended(inside));
+        for (index, reservation) in record.reservations().into_iter().filter(|_| !newest.hides(record)) {
+            let seconds = i128::from(record.stored().clip(reservation.span).seconds());
             uses.push((record.get(Field::Cluster), index, record.counts.iter().map(|count| count * seconds).collect()));
         }
     };
@@ -84,41 +122,19 @@ impl SacctSum {
 
 /// By user.
 pub fn sacct_sums(rollup: &Rollup) -> Result<BTreeMap<String, SacctSum>, Error> {
-    let (window, needs) = (rollup.window, Needs::from(Fields::of(&[Field::End, Field::Eligible, Field::Continues])));
-    let is_selected = |record: &Record| {
-        let eligible = [Field::Eligible, Field::Submit, Field::Start]
-            .map(|field| record.get(field))
-            .into_iter()
-            .find(|&time| time != 0);
-        eligible.is_some_and(|time| time < window.end) && !(1..window.start).contains(&record.get(Field::End))
-    };
-    let job = |record: &Record| (record.get(Field::Cluster), record.batch.id(record.row));
-    let note_later = |later: &mut Vec<((u32, JobId), Time)>, record: &Record| {
-        later.extend(
-            (record.get(Field::Continues) != 0 && is_selected(record))
-                .then(|| (job(record), record.get(Field::Submit))),
-        );
-    };
-    let mut later = rollup.walk(Needs { waiting: true, ..needs }, Vec::new, note_later)?.concat();
-    later.sort_unstable();
-    let last: Map<(u32, JobId), Time> = later.into_iter().collect();
-
+    let newest = Newest::of(rollup)?;
     let visit = |sums: &mut Map<u32, SacctSum>, record: &Record| {
-        if !is_selected(record) {
-            return;
-        }
-        let amount =
-            |span| i128::from(record.cpus) * i128::from(crate::model::Span::seconds(span) - record.suspended(span));
-        let (whole, inside) = (amount(record.held()), amount(record.held().clip(window)));
-        let is_superseded = last.get(&job(record)).is_some_and(|&submit| submit > record.get(Field::Submit));
-        let sum = match is_superseded && record.get(Field::Marks) & mark::RESIZED == 0 {
+        let amount = |span: Span| i128::from(record.cpus) * i128::from(span.seconds() - record.suspended(span));
+        let (whole, inside) = (amount(record.held()), amount(record.held().clip(rollup.window)));
+        let sum = match newest.hides(record) {
+            _ if !newest.selects(record) => return,
             true => SacctSum { inside, requeues: -inside, ..SacctSum::default() },
             false => SacctSum { inside, outside: whole - inside, requeues: 0, resizes: amount(record.overlap()) },
         };
         sums.entry(record.get(Field::User)).or_default().absorb(&sum);
     };
     let mut all: BTreeMap<String, SacctSum> = BTreeMap::new();
-    for (user, sum) in rollup.walk(needs, Map::default, visit)?.into_iter().flatten() {
+    for (user, sum) in rollup.walk(Newest::FIELDS.into(), Map::default, visit)?.into_iter().flatten() {
         all.entry(rollup.data.names.text(Field::User, user)).or_default().absorb(&sum);
     }
     Ok(all)

@@ -32,6 +32,8 @@ pub struct Live {
 /// What has to be known before anything else is asked.
 pub(super) struct Site {
     pub local: String,
+    /// The local controller's answer about its settings, until it is used. One that is down is slow to say so.
+    controller: Option<Result<Facts, queries::Error>>,
     pub clusters: Vec<String>,
     /// The settings of slurmdbd and of this machine.
     pub settings: ClusterFacts,
@@ -125,8 +127,8 @@ impl Live {
 
     pub(super) fn site(&self, asked: &[String], all: bool) -> Result<Site, Error> {
         let mut notes = Vec::new();
-        let (local, settings) = match queries::database_settings(&self.client) {
-            Ok(facts) => facts.clusters.into_iter().next().unwrap_or_default(),
+        let settings = match queries::database_settings(&self.client) {
+            Ok(facts) => facts.clusters.into_values().next().unwrap_or_default(),
             Err(queries::Error::Client(error)) if !error.is_timeout() => {
                 // Some sites keep sacctmgr from their users. If Slurm itself is out of reach, sacct will say so.
                 notes.push(format!(
@@ -137,19 +139,27 @@ impl Live {
             }
             Err(error) => return Err(error.into()),
         };
-        let mut clusters = if asked.is_empty() { vec![local.clone()] } else { asked.to_vec() };
-        if all || (notes.is_empty() && clusters.iter().any(|cluster| *cluster != local)) {
+        let controller = queries::controller_facts(&self.client, Topics::SETTINGS, None);
+        let mut local = controller.iter().flat_map(|facts| facts.clusters.keys()).next().cloned().unwrap_or_default();
+        let mut clusters = asked.to_vec();
+        if all || (notes.is_empty() && (local.is_empty() || asked.iter().any(|cluster| *cluster != local))) {
             let known = queries::clusters(&self.client)?;
             if let Some(name) = asked.iter().find(|name| !known.contains(name)) {
                 return Err(Error::UnknownCluster { name: name.clone(), known });
             }
+            match &known[..] {
+                [only] if local.is_empty() => local.clone_from(only),
+                _ if local.is_empty() && asked.is_empty() && !all => return Err(Error::NoLocalCluster(known)),
+                _ => {}
+            }
             clusters = if all { known } else { clusters };
         }
+        clusters.extend(clusters.is_empty().then(|| local.clone()));
         let is_private = settings.settings.latest().is_some_and(|settings| settings.lists("dbd.PrivateData", "jobs"));
         let user = current_user();
         let narrowed =
             is_private && !is_privileged(&settings) && !queries::is_operator(&self.client, &user).unwrap_or(false);
-        Ok(Site { local, clusters, settings, narrowed: narrowed.then_some(user), notes })
+        Ok(Site { local, controller: Some(controller), clusters, settings, narrowed: narrowed.then_some(user), notes })
     }
 
     /// A cluster's facts, and the topics that could not be had. Jobs can be counted without any of them.
@@ -174,7 +184,11 @@ impl Live {
             let of_controller = (Topics::SETTINGS | Topics::NODES | Topics::PARTITIONS).has(topic);
             let answer = match of_controller {
                 true if !controller_is_up => continue,
-                true => queries::controller_facts(&self.client, topic, site.remote(cluster)),
+                true => {
+                    let is_known = topic == Topics::SETTINGS && site.local == cluster;
+                    let known = site.controller.take_if(|_| is_known);
+                    known.unwrap_or_else(|| queries::controller_facts(&self.client, topic, site.remote(cluster)))
+                }
                 false => queries::database_facts(&self.client, topic, cluster),
             };
             match answer {

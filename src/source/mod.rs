@@ -69,6 +69,8 @@ pub enum Error {
     EmptyFolder(String),
     #[error("the records name no cluster. Say which they are from with -M NAME")]
     NoCluster,
+    #[error("the controller does not answer, so it is not known which cluster this is. Choose with -M from: {}", .0.join(", "))]
+    NoLocalCluster(Vec<String>),
     #[error("Slurm's database has no cluster named {name:?}. It has: {}", known.join(", "))]
     UnknownCluster { name: String, known: Vec<String> },
     #[error(

@@ -147,11 +147,16 @@ fn by_account(used: &[(&Holder, Vec<i128>)], cluster: &ClusterFacts, request: &R
         lineage.insert(0, ROOT.to_owned());
         let Some(top) = lineage.iter().position(|account| passes(&filters.accounts, account)) else { continue };
         let mut add = |length: usize, user: &str, partition: &str| {
-            let shown = &lineage[if filters.users.is_empty() { top } else { length - 1 }..length];
-            let depth = shown.len() - usize::from(user.is_empty() || !filters.users.is_empty());
+            // A list of users has no accounts above them, and is in the order of their names.
+            let (first, shown) =
+                if filters.users.is_empty() { ("", &lineage[top..length]) } else { (user, &lineage[..]) };
+            let depth = if filters.users.is_empty() { shown.len() - usize::from(user.is_empty()) } else { 0 };
             let blank =
                 || Line { account: lineage[length - 1].clone(), user: user.to_owned(), depth, seconds: Vec::new() };
-            lines.entry((shown.to_vec(), user.to_owned(), partition.to_owned())).or_insert_with(blank).add(seconds);
+            lines
+                .entry((first.to_owned(), shown.to_vec(), user.to_owned(), partition.to_owned()))
+                .or_insert_with(blank)
+                .add(seconds);
         };
         (top + 1..=lineage.len()).filter(|_| filters.users.is_empty()).for_each(|length| add(length, "", ""));
         if !holder.user.is_empty() {
