@@ -17,7 +17,7 @@ use crate::model::field::Kind;
 use crate::model::names::ABSENT;
 use crate::model::{Batch, Field, Fields, Map, Names, Resources, Span, mark, settle};
 
-const GROUP_ROWS: usize = 1 << 17;
+const GROUP_ROWS: usize = 1 << 16;
 
 /// Most questions read these, and decompressing them would take longer than summing them.
 const HOT: Fields =

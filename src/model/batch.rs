@@ -1,5 +1,6 @@
 //! Runs one at a time, and in batches of columns.
 
+use std::borrow::Cow;
 use std::ops::{Index, IndexMut};
 
 use super::{Field, JobId, Span, Time, mark};
@@ -95,6 +96,11 @@ impl Column {
     }
 
     /// The rows, in a column of `len` rows.
+    pub fn rows(&self, len: usize) -> Cow<'_, [u32]> {
+        if self.each.is_empty() { vec![self.same; len].into() } else { self.each[..len].into() }
+    }
+
+    /// The same, without a copy.
     pub fn into_rows(self, len: usize) -> Vec<u32> {
         if self.each.is_empty() { vec![self.same; len] } else { self.each }
     }

@@ -101,12 +101,22 @@ impl Zone {
     pub const UTC: Zone = Zone(TimeZone::UTC);
 
     pub fn local() -> Zone {
-        TimeZone::try_system().map_or(Zone::UTC, Zone)
+        let linked =
+            || Some(std::fs::read_link("/etc/localtime").ok()?.to_str()?.split_once("zoneinfo/")?.1.to_owned());
+        let name = std::env::var("TZ").ok().or_else(linked);
+        name.and_then(|name| Zone::installed(&name)).unwrap_or_else(|| TimeZone::try_system().map_or(Zone::UTC, Zone))
     }
 
     /// The zone with this IANA name, such as `Europe/Berlin`.
     pub fn named(name: &str) -> Option<Zone> {
-        TimeZone::get(name).ok().map(Zone)
+        Zone::installed(name).or_else(|| TimeZone::get(name).ok().map(Zone))
+    }
+
+    /// Reads one zone's file. jiff would first list all of them, which takes longer than many a report.
+    fn installed(name: &str) -> Option<Zone> {
+        let is_plain = !name.contains('.') && !name.starts_with('/') && std::env::var_os("TZDIR").is_none();
+        let rules = is_plain.then(|| std::fs::read(format!("/usr/share/zoneinfo/{name}")))?.ok()?;
+        TimeZone::tzif(name, &rules).ok().map(Zone)
     }
 
     pub fn name(&self) -> &str {

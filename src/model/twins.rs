@@ -81,6 +81,8 @@ impl Filter {
 
     /// Adds `hashes`, and returns those that may have been added before.
     fn repeats(&self, mut hashes: Vec<u64>) -> Vec<u64> {
+        // An atomic write waits for its word to come from memory, where plain reads of many words overlap.
+        std::hint::black_box(hashes.iter().fold(0, |any, &hash| any | self.place(hash).0.load(Ordering::Relaxed)));
         hashes.retain(|&hash| {
             let (word, bits) = self.place(hash);
             word.fetch_or(bits, Ordering::Relaxed) & bits == bits

@@ -2,7 +2,9 @@
 
 use std::fs::File;
 use std::io::{self, Cursor, Read};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::{Error, Fault, MAX_RECORD, Problem};
 
@@ -19,6 +21,21 @@ pub struct Input {
     pub path: PathBuf,
     pub head: Vec<u8>,
     rest: Stream,
+    /// The file, if its bytes are the text as they stand.
+    pub plain: Option<Arc<File>>,
+}
+
+/// A plain file from an offset on. Several threads can read it at once.
+#[derive(Clone)]
+pub struct Position {
+    pub file: Arc<File>,
+    pub offset: u64,
+}
+
+impl Read for Position {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.file.read_at(buffer, self.offset).inspect(|&length| self.offset += length as u64)
+    }
 }
 
 impl Input {
@@ -28,7 +45,12 @@ impl Input {
             return Input::new("standard input", path, Box::new(io::stdin()));
         }
         let name = path.display().to_string();
-        Input::new(&name, path, Box::new(File::open(path).map_err(Error::io(&name))?))
+        let file = Arc::new(File::open(path).map_err(Error::io(&name))?);
+        let mut input = Input::new(&name, path, Box::new(file.clone()))?;
+        let mut start = vec![0; input.head.len()];
+        let is_plain = !input.is_short() && file.read_exact_at(&mut start, 0).is_ok() && start == input.head;
+        input.plain = is_plain.then_some(file);
+        Ok(input)
     }
 
     /// The output of a command.
@@ -38,7 +60,7 @@ impl Input {
 
     fn new(name: &str, path: &Path, stream: Stream) -> Result<Input, Error> {
         let (head, rest) = decode(stream).map_err(Error::io(name))?;
-        Ok(Input { name: name.to_owned(), path: path.to_owned(), head, rest })
+        Ok(Input { name: name.to_owned(), path: path.to_owned(), head, rest, plain: None })
     }
 
     /// Whether `head` is all there is.

@@ -4,7 +4,7 @@ use std::io::Read;
 
 use super::blocks::{self, BLOCK, Blocks, Stop};
 use super::columns::Kind;
-use super::input::{Input, Stream};
+use super::input::{Input, Position, Stream};
 use super::records::{self, Decoder, Reading, Remarks};
 use super::table::{self, Cells, Layout};
 use super::{DateOrder, Error, Fault, MAX_RECORD, Problem};
@@ -12,6 +12,8 @@ use crate::model::JobId;
 
 /// A job stays in one block with its steps, unless they are longer than this.
 const MAX_JOB: usize = 4 * MAX_RECORD;
+/// How much is read to find where a block of a plain file ends.
+const PROBE: usize = 8 << 10;
 
 pub fn read(input: Input, layout: &Layout, reading: Reading) -> Result<Remarks, Error> {
     let file = input.name.clone();
@@ -19,10 +21,16 @@ pub fn read(input: Input, layout: &Layout, reading: Reading) -> Result<Remarks, 
     let sample = &input.head[layout.body.0..];
     let reading = Reading { date_order: reading.date_order.or_else(|| date_order(layout, sample)), ..reading };
     let ends_with_nodes = ends_with_node_count(layout, sample);
-    let blocks = Lines { layout, stream: input.stream_from(layout.body.0), carried: Vec::new(), finished: false };
-    blocks::read(blocks, (&file, layout.body.1), &reading, || {
+    let position = input.plain.clone().map(|file| Position { file, offset: layout.body.0 as u64 });
+    let blocks =
+        Lines { layout, position, stream: input.stream_from(layout.body.0), carried: Vec::new(), finished: false };
+    let name = &file;
+    blocks::read(blocks, (name, layout.body.1), &reading, || {
         let mut decoder = Decoder::new(layout, reading);
-        move |cells: &mut Cells| {
+        move |Block { cells, unread }: &mut Block| {
+            if let Some(mut position) = unread.take() {
+                position.read_exact(&mut cells.bytes).map_err(Error::io(name))?;
+            }
             let unterminated = !cells.bytes.ends_with(b"\n");
             table::split(layout, cells);
             if unterminated && ends_with_nodes {
@@ -56,16 +64,50 @@ fn refuse_cut_allocation(layout: &Layout, cells: &mut Cells) {
 
 struct Lines<'a> {
     layout: &'a Layout,
+    /// In a plain file, where the next block begins. The stream is then not used.
+    position: Option<Position>,
     stream: Stream,
     /// What was read beyond the last block.
     carried: Vec<u8>,
     finished: bool,
 }
 
-impl Blocks for Lines<'_> {
-    type Block = Cells;
+#[derive(Default)]
+struct Block {
+    cells: Cells,
+    /// Where the bytes of `cells` are yet to be read from, by the thread that decodes them.
+    unread: Option<Position>,
+}
 
-    fn next(&mut self, cells: &mut Cells) -> Result<bool, Stop> {
+impl Blocks for Lines<'_> {
+    type Block = Block;
+
+    fn next(&mut self, Block { cells, unread }: &mut Block) -> Result<bool, Stop> {
+        if let Some((position, length)) = self.position.clone().zip(self.probe()) {
+            let mut bytes = std::mem::take(&mut cells.bytes);
+            cells.clear();
+            bytes.resize(length, 0);
+            self.position = Some(Position { offset: position.offset + length as u64, ..position.clone() });
+            (cells.bytes, *unread) = (bytes, Some(position));
+            return Ok(true);
+        }
+        let has_more = self.read_block(cells)?;
+        if let Some(position) = &mut self.position {
+            position.offset -= std::mem::take(&mut self.carried).len() as u64;
+        }
+        Ok(has_more)
+    }
+}
+
+impl Lines<'_> {
+    /// The length of a plain file's next block, if a look at its end shows where a job begins.
+    fn probe(&self) -> Option<usize> {
+        let (position, mut text) = (self.position.as_ref()?, [0; PROBE]);
+        Position { offset: position.offset + BLOCK as u64, ..position.clone() }.read_exact(&mut text).ok()?;
+        Some(BLOCK + self.last_starts(&text[..=memchr::memrchr(b'\n', &text)?], 0).0?)
+    }
+
+    fn read_block(&mut self, cells: &mut Cells) -> Result<bool, Stop> {
         let mut bytes = std::mem::take(&mut cells.bytes);
         cells.clear();
         // The old contents are overwritten rather than cleared, which saves zeroing the buffer for every block.
@@ -78,7 +120,8 @@ impl Blocks for Lines<'_> {
             let wanted = filled + BLOCK.max(filled / 2);
             bytes.resize(bytes.len().max(wanted), 0);
             while filled < wanted && !self.finished {
-                let read = self.stream.read(&mut bytes[filled..wanted]).map_err(Stop::Io)?;
+                let stream = self.position.as_mut().map_or(&mut self.stream as &mut dyn Read, |position| position);
+                let read = stream.read(&mut bytes[filled..wanted]).map_err(Stop::Io)?;
                 (filled, self.finished) = (filled + read, read == 0);
             }
             let whole_lines = memchr::memrchr(b'\n', &bytes[..filled]).map_or(0, |at| at + 1);
@@ -103,14 +146,7 @@ impl Blocks for Lines<'_> {
         cells.bytes = bytes;
         Ok(filled > 0)
     }
-}
 
-fn overlong_line(block: &[u8]) -> Option<(usize, &[u8])> {
-    let block = if block.len() > MAX_RECORD { block } else { b"" };
-    table::lines(block).map(|(_, text)| text).enumerate().find(|(_, text)| text.len() > MAX_RECORD)
-}
-
-impl Lines<'_> {
     /// Where the last job and the last record of any kind begin, after the first line and not before `from`.
     fn last_starts(&self, text: &[u8], from: usize) -> (Option<usize>, Option<usize>) {
         let layout = self.layout;
@@ -131,4 +167,9 @@ impl Lines<'_> {
         }
         (unowned_job, record)
     }
+}
+
+fn overlong_line(block: &[u8]) -> Option<(usize, &[u8])> {
+    let block = if block.len() > MAX_RECORD { block } else { b"" };
+    table::lines(block).map(|(_, text)| text).enumerate().find(|(_, text)| text.len() > MAX_RECORD)
 }

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::figures::{Extras, Figures, Total, Totals, efficiency, regroup};
+use super::cells::Cells;
+use super::figures::{Figures, Total, Totals, efficiency, regroup};
 use super::keys::{Keys, Level};
 use super::meter::Meter;
 use super::places::Place;
@@ -74,6 +75,11 @@ fn is_of_share(field: &Field) -> bool {
     matches!(field, Field::Node | Field::GpuType)
 }
 
+#[inline(always)]
+fn accumulate(sums: &mut [i128], rates: &[i128], seconds: u32) {
+    sums.iter_mut().zip(rates).for_each(|(sum, rate)| *sum += rate * i128::from(seconds));
+}
+
 /// One thread's sums.
 struct Tally<'a> {
     plan: Plan<'a>,
@@ -88,34 +94,6 @@ struct Tally<'a> {
     share_filter: Option<ShareFilter<'a>>,
     cells: Cells,
     witness: Witness,
-}
-
-/// The sums of each group and period that has any.
-#[derive(Default)]
-struct Cells {
-    slots: Level,
-    width: usize,
-    sums: Vec<i128>,
-    doubts: Vec<u64>,
-    extras: Vec<Extras>,
-}
-
-impl Cells {
-    #[inline(always)]
-    fn slot(&mut self, group: u32, period: usize) -> usize {
-        let slot = self.slots.number(group, period as u32) as usize;
-        if slot == self.doubts.len() {
-            self.doubts.push(0);
-            self.sums.resize(self.sums.len() + self.width, 0);
-        }
-        slot
-    }
-
-    fn extras(&mut self, group: u32, period: usize) -> &mut Extras {
-        let slot = self.slot(group, period);
-        self.extras.resize_with(self.extras.len().max(slot + 1), Extras::default);
-        &mut self.extras[slot]
-    }
 }
 
 /// `-N` and `--gpu-type`, which keep only some shares of a run.
@@ -141,7 +119,7 @@ impl<'a> Tally<'a> {
             by_node: plan.by.contains(&Field::Node).then(Level::default),
             by_gpu_type: plan.by.contains(&Field::GpuType).then(Level::default),
             share_filter: lists.iter().any(|(_, names)| !names.is_empty()).then(filter),
-            cells: Cells { width: plan.meter.width(), ..Cells::default() },
+            cells: Cells::new(plan.meter.width()),
             witness: Witness {
                 accounts: vec![Default::default(); if plan.explain { plan.meter.width() } else { 0 }],
                 ..Witness::default()
@@ -170,26 +148,98 @@ impl<'a> Tally<'a> {
         let columns = fields.iter().map(|&field| self.selector.columns.get(batch, field, &rows));
         let mut columns = needs_zeros.then(|| vec![0; rows.len()]).into_iter().chain(columns);
         let groups = self.groups.number(columns.next().expect("there is a first column"), columns);
-        let (parts, places) = self.shapes.of(batch, &rows);
+        let (kinds, places) = self.shapes.of(batch, &rows);
 
-        let is_plain = !(cut.by_node || cut.by_gpu_type || has_extras || self.plan.explain);
+        let is_plain = !(cut.by_node || has_extras || self.plan.explain || self.share_filter.is_some());
+        let others = match self.cells.width {
+            _ if !is_plain => (0..rows.len() as u32).collect(),
+            1 => self.add_usual::<1>(batch, &rows, &groups, &kinds),
+            2 => self.add_usual::<2>(batch, &rows, &groups, &kinds),
+            _ => self.add_usual::<0>(batch, &rows, &groups, &kinds),
+        };
         let mut hint = 0;
-        for (index, ((&row, &group), parts)) in rows.iter().zip(&groups).zip(parts).enumerate() {
-            let row = row as usize;
+        for index in others.into_iter().map(|index| index as usize) {
+            let (row, parts) = (rows[index] as usize, self.shapes.kinds[kinds[index] as usize].clone());
             let suspension = Suspension::of(batch, row, &self.data.names);
-            if is_plain {
-                self.add_part(group, parts.start as usize, batch.held(row), suspension.as_ref(), &mut hint);
+            if is_plain && !cut.by_gpu_type {
+                self.add_part(groups[index], parts.start as usize, batch.held(row), suspension.as_ref(), &mut hint);
             } else {
-                self.add_shares(batch, row, group, (parts, places.get(index)), suspension.as_ref(), &mut hint)?;
+                self.add_shares(batch, row, groups[index], (parts, places.get(index)), suspension.as_ref(), &mut hint)?;
             }
             if self.cells.doubts.len() > MAX_ROWS {
-                return Err(Error::TooManyRows);
+                break;
             }
+        }
+        if self.cells.doubts.len() > MAX_ROWS {
+            return Err(Error::TooManyRows);
         }
         if self.share_filter.is_none() {
             self.witness.see(batch, &rows);
         }
         Ok(())
+    }
+
+    /// Adds the runs that are in one piece, were never suspended, and lie in the period that most of the batch does.
+    /// Returns the indexes of the others. `WIDTH` is the meter's, so that its loop is unrolled, or else zero.
+    fn add_usual<const WIDTH: usize>(
+        &mut self,
+        batch: &Batch,
+        rows: &[u32],
+        groups: &[u32],
+        kinds: &[u32],
+    ) -> Vec<u32> {
+        let column = |field| match rows.len() == batch.len() {
+            true => batch[field].rows(rows.len()),
+            false => derived::gather(batch, field, rows).into(),
+        };
+        let (from, until, suspended) = (column(Field::From), column(Field::Until), column(Field::Suspended));
+        let (window, width) = (self.periods.window(), if WIDTH == 0 { self.cells.width } else { WIDTH });
+        let period = self.periods.index(from[rows.len() / 2]);
+        let edges = self.periods.span(period);
+        // Zero stands for a run that is not a usual one.
+        let seconds = |((&start, &end), &suspended): ((&u32, &u32), &u32)| {
+            let inside = Span::new(start, end).clip(window);
+            if (edges.start <= inside.start) & (inside.end <= edges.end) & (suspended == 0) {
+                inside.seconds()
+            } else {
+                0
+            }
+        };
+        let mut seconds: Vec<u32> = from.iter().zip(&*until).zip(&*suspended).map(seconds).collect();
+
+        let typed: Vec<u32>;
+        let groups = match &mut self.by_gpu_type {
+            Some(level) => {
+                let group = |((&group, &kind), seconds): ((&u32, &u32), &mut u32)| {
+                    let parts = &self.shapes.kinds[kind as usize];
+                    *seconds *= u32::from(parts.len() == 1);
+                    level.number(group, self.shapes.parts[parts.start as usize].gpu_type)
+                };
+                typed = groups.iter().zip(kinds).zip(&mut seconds).map(group).collect();
+                &typed
+            }
+            None => groups,
+        };
+        let (mut others, mut next) = (Vec::new(), 0);
+        loop {
+            let Cells { sums, doubts, latest, .. } = &mut self.cells;
+            let (sums, doubts, latest) = (&mut sums[..], &mut doubts[..], &latest[..]);
+            let (ranges, parts, rates) = (&self.shapes.kinds[..], &self.shapes.parts[..], &self.shapes.rates[..]);
+            for ((&group, &kind), &seconds) in groups[next..].iter().zip(&kinds[next..]).zip(&seconds[next..]) {
+                match latest.get(group as usize) {
+                    _ if seconds == 0 => others.push(next as u32),
+                    Some(&(other, slot)) if other == period as u32 => {
+                        let (slot, part) = (slot as usize, ranges[kind as usize].start as usize);
+                        doubts[slot] |= parts[part].doubts;
+                        accumulate(&mut sums[slot * width..][..width], &rates[part * width..][..width], seconds);
+                    }
+                    _ => break,
+                }
+                next += 1;
+            }
+            let Some(&group) = groups.get(next) else { return others };
+            self.cells.make_latest(group, period);
+        }
     }
 
     /// Usage: the rates of one part times the seconds that it was held in each period.
@@ -202,7 +252,7 @@ impl<'a> Tally<'a> {
             let slot = cells.slot(group, period);
             cells.doubts[slot] |= doubts;
             let sums = &mut cells.sums[slot * width..][..width];
-            sums.iter_mut().zip(rates).for_each(|(sum, rate)| *sum += rate * i128::from(span.end - span.start));
+            accumulate(sums, rates, span.seconds());
             if let Some(suspension) = suspension {
                 let paused = sums.iter_mut().zip(rates).enumerate().filter(|&(index, _)| meter.pauses(index));
                 paused.for_each(|(_, (sum, rate))| *sum -= rate * i128::from(suspension.within(span)));

@@ -2,6 +2,7 @@
 
 pub mod billing;
 pub mod capacity;
+mod cells;
 mod derived;
 mod figures;
 mod kernel;

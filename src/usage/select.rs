@@ -42,15 +42,21 @@ impl<'a> Selector<'a> {
 
     /// The rows that pass, of those that overlap `window` or, with `instants`, begin in it.
     pub fn rows(&mut self, batch: &Batch, window: Span, instants: bool) -> Result<Vec<u32>, source::Error> {
-        let mut rows = vec![0; batch.len()];
-        let (mut count, from, until) = (0, &batch[Field::From], &batch[Field::Until]);
-        // Without a branch, since rows inside and outside the window may alternate.
-        for row in 0..batch.len() {
-            let held = Span::new(from.get(row), until.get(row));
-            rows[count] = row as u32;
-            count += usize::from(held.overlaps(window) | (instants & (held.start != 0) & window.contains(held.start)));
+        let (from, until) = (batch[Field::From].rows(batch.len()), batch[Field::Until].rows(batch.len()));
+        let is_inside = |(&start, &end): (&u32, &u32)| {
+            Span::new(start, end).overlaps(window) | (instants & (start != 0) & window.contains(start))
+        };
+        let inside: u32 = from.iter().zip(&*until).map(|held| u32::from(is_inside(held))).sum();
+        let mut rows: Vec<u32> = (0..if inside == 0 { 0 } else { batch.len() as u32 }).collect();
+        if (inside as usize) < rows.len() {
+            // Without a branch, since rows inside and outside the window may alternate.
+            let mut count = 0;
+            for (row, held) in from.iter().zip(&*until).enumerate() {
+                rows[count] = row as u32;
+                count += usize::from(is_inside(held));
+            }
+            rows.truncate(count);
         }
-        rows.truncate(count);
         self.filter(batch, rows)
     }
 

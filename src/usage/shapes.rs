@@ -74,7 +74,7 @@ pub struct Shapes<'a> {
     epochs: Epochs,
     keys: Keys,
     /// Each kind's parts. Empty until the kind is first seen.
-    kinds: Vec<Range<u32>>,
+    pub kinds: Vec<Range<u32>>,
     pub places: Option<Places<'a>>,
     pub parts: Vec<Part>,
     /// As many for each part as the meter is wide.
@@ -109,8 +109,8 @@ impl<'a> Shapes<'a> {
         }
     }
 
-    /// The parts of each of these rows and, if they matter, its nodes.
-    pub fn of(&mut self, batch: &Batch, rows: &[u32]) -> (Vec<Range<u32>>, Vec<Place>) {
+    /// The kind of each of these rows and, if they matter, its nodes.
+    pub fn of(&mut self, batch: &Batch, rows: &[u32]) -> (Vec<u32>, Vec<Place>) {
         let places = self.places.as_mut().map_or(Vec::new(), |places| places.of(batch, rows));
         let mut columns: Vec<Vec<u32>> = self.fields.iter().map(|&field| gather(batch, field, rows)).collect();
         columns.extend(self.epochs.columns(batch, rows));
@@ -121,11 +121,13 @@ impl<'a> Shapes<'a> {
             }
         }
         let kinds = self.keys.number(gather(batch, Field::Tres, rows), columns);
-        let parts = kinds.iter().zip(rows).map(|(&kind, &row)| match self.kinds.get(kind as usize) {
-            Some(parts) if parts.end != 0 => parts.clone(),
-            _ => self.add(kind as usize, &batch.run(row as usize)),
-        });
-        (parts.collect(), places)
+        let mut next = 0;
+        let is_new = |known: &[Range<u32>], kind: u32| known.get(kind as usize).is_none_or(|parts| parts.end == 0);
+        while let Some(skipped) = kinds[next..].iter().position(|&kind| is_new(&self.kinds, kind)) {
+            self.add(kinds[next + skipped] as usize, &batch.run(rows[next + skipped] as usize));
+            next += skipped + 1;
+        }
+        (kinds, places)
     }
 
     /// What tells apart the splits of runs with the same resources on nodes of the same sizes.
@@ -151,7 +153,7 @@ impl<'a> Shapes<'a> {
     }
 
     #[cold]
-    fn add(&mut self, kind: usize, run: &Run) -> Range<u32> {
+    fn add(&mut self, kind: usize, run: &Run) {
         let Shapes { names, facts, meter, cut, .. } = *self;
         let cluster = facts.of(names.read(Field::Cluster).get(run[Field::Cluster]));
         let recorded = if run[Field::Tres] == ABSENT {
@@ -201,7 +203,6 @@ impl<'a> Shapes<'a> {
             self.kinds.resize(kind + 1, 0..0);
         }
         self.kinds[kind] = first..self.parts.len() as u32;
-        self.kinds[kind].clone()
     }
 }
 

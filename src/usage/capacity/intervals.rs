@@ -121,7 +121,7 @@ impl Intervals {
 impl Collector<'_> {
     fn add(&mut self, data: &Data, batch: &Batch, window: Span) -> Result<(), Error> {
         let rows = self.selector.rows(batch, window, false)?;
-        let (parts, places) = self.shapes.of(batch, &rows);
+        let (kinds, places) = self.shapes.of(batch, &rows);
         self.own.witness.see(batch, &rows);
         let known = self.shapes.places.as_ref().expect("runs are cut by node");
         let cluster = |index: &usize| batch[Field::Cluster].get(rows[*index] as usize);
@@ -144,7 +144,7 @@ impl Collector<'_> {
                     detail = self.own.details.len() as u32;
                 }
                 let nodes = known.nodes(&places[index]);
-                for part in parts[index].clone() {
+                for part in self.shapes.kinds[kinds[index] as usize].clone() {
                     let node = nodes.get(self.shapes.parts[part as usize].node as usize).copied().unwrap_or(EMPTY);
                     lists[node as usize].push(Interval { held: batch.held(row), part, detail });
                 }

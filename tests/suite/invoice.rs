@@ -1,0 +1,117 @@
+//! Rate cards, invoices and budgets.
+
+use crate::support::{Place, assert_has, records, rows, sum};
+
+const HEADER: &str = "Cluster|JobID|User|Account|QOS|State|Submit|Start|End|AllocTRES\n";
+const CARD: &str = "currency = 'EUR'\nfree_states = ['NODE_FAIL']\n[[price]]\nresource = 'cpu'\nper_hour = 0.5\n";
+
+/// Ten hours on so many CPUs.
+fn job(id: u32, names: &str, day: &str, cpus: &str) -> String {
+    format!("c|{id}|{names}|2026-{day}T00:00:00|2026-{day}T00:00:00|2026-{day}T10:00:00|cpu={cpus},node=1\n")
+}
+
+fn place(card: &str) -> Place {
+    let jobs = [
+        job(1, "a|x|normal|COMPLETED", "03-02", "4"),
+        job(2, "b|x|normal|NODE_FAIL", "03-03", "2"),
+        job(3, "b|y|high|FAILED", "04-01", "1"),
+    ];
+    let place = Place::with("jobs", HEADER.to_owned() + &jobs.concat());
+    place.write("rates", format!("{CARD}{card}"));
+    place
+}
+
+#[test]
+fn a_statement_has_usage_free_time_and_credits_at_the_most_specific_price() {
+    let place = place(
+        "[[price]]\nresource = 'CPU'\nqos = 'High'\nper_hour = '2'\n[[credit]]\naccount = 'x'\ndate = 2026-03-09\namount = 1.5\n",
+    );
+    let lines = [
+        "x,credit,,2026-03-09,,,-1.50,EUR",
+        "x,free,cpu,NODE_FAIL,20,0,0.00,EUR",
+        "x,usage,cpu,,40,0.5,20.00,EUR",
+        "y,usage,cpu,QOS high,10,2,20.00,EUR",
+    ];
+    assert_eq!(rows(&place.run("invoice -i jobs --rates rates --format csv").ok()), lines);
+    place.run("invoice -i jobs --rates rates --split out --format csv").ok();
+    assert_eq!([sum(&place.read("out/x.csv"), "amount"), sum(&place.read("out/y.csv"), "amount")], [1850, 2000]);
+}
+
+#[test]
+fn idle_reserved_time_is_a_line_of_its_own() {
+    let place = Place::new();
+    let invoice = place.run("invoice -i sample/cluster --rates sample/rates.toml --period 2026-03 --format csv").ok();
+    let idle: Vec<_> = records(&invoice).into_iter().filter(|line| line["kind"] == "idle-reservation").collect();
+    let reserved =
+        place.run("utilization -i sample/cluster --by reservation --tres gpu --period 2026-03 --format csv").ok();
+    assert_eq!(
+        (idle.len(), &idle[0]["account"][..], &idle[0]["hours"]),
+        (1, "vision", &records(&reserved)[0]["reserved_idle_hours"])
+    );
+}
+
+#[test]
+fn an_invoice_that_would_be_too_low_is_refused() {
+    let place = place("");
+    place.run("invoice -i jobs --rates rates --period 2026-Q1").refused(&["does not cover 2026-01-01 to 2026-03-01"]);
+    place.write("gpu", HEADER.to_owned() + &job(9, "a|x|normal|COMPLETED", "03-02", "1,gres/gpu=1"));
+    place.run("invoice -i gpu --rates rates").refused(&["unpriced", "gpu"]);
+    place.write("bad", place.read("jobs").replace("04-01T10", "04-41T10"));
+    place.run("invoice -i bad --rates rates --skip-bad-rows").refused(&["1 record could not be read"]);
+    place.run("invoice -i jobs").refused(&["--rates"]);
+}
+
+#[test]
+fn a_bad_rate_card_is_refused_with_its_line_and_key() {
+    let faults = [
+        ("partitoin = 'p'\n", "line 6, key `partitoin`"),
+        ("from = 'soon'\n", "line 6, key `from`"),
+        ("[[price]]\nresource = 'gpu'\nper_hour = -1\n", "line 8, key `per_hour`"),
+        ("[[price]]\nresource = 'gpu'\nper_hour = 0,5\n", "line 8, key `per_hour`"),
+        ("[[price]]\nresource = 'gpu'\n", "line 6, key `per_hour`"),
+        ("[[price]]\nresource = 'cpu'\nper_hour = 1\n", "on line 3"),
+        ("[[prices]]\n", "line 6, key `prices`"),
+        ("qos = 'normal'\n[[price]]\nresource = 'cpu'\ncluster = 'c'\nper_hour = 1\n", "lines 3 and 7 both apply"),
+    ];
+    faults.into_iter().for_each(|(more, words)| place(more).run("invoice -i jobs --rates rates").refused(&[words]));
+}
+
+#[test]
+fn a_closed_month_reprints_the_same_and_late_runs_adjust_the_next_once() {
+    let place = place("");
+    place.run("import --ledger ledger --period 2026 jobs").ok();
+    let invoice = |more: &str| place.run(&format!("invoice --ledger ledger --rates rates {more}"));
+    let closed = invoice("--period 2026-03 --close").ok();
+    let forms = || {
+        ["csv --detail job", "json", "html", "xlsx"]
+            .map(|form| invoice(&format!("--period 2026-03 --format {form}")).ok())
+    };
+    let before = forms();
+
+    place.write("late", HEADER.to_owned() + &job(4, "a|x|normal|COMPLETED", "03-20", "3"));
+    place.run("import --ledger ledger late").ok();
+    place.write("rates", CARD.replace("0.5", "9"));
+    assert_eq!((invoice("--period 2026-03").ok(), forms()), (closed, before));
+    invoice("--period 2026-05 --close").refused(&["before 2026-04-01 to 2026-05-01"]);
+    invoice("--period 2026-Q1 --close").refused(&["overlaps"]);
+    let april = ["x,adjustment,cpu,usage of 2026-03-01 to 2026-04-01,30,0.5,15.00,EUR", "y,usage,cpu,,10,9,90.00,EUR"];
+    assert_eq!(rows(&invoice("--period 2026-04 --close --format csv").ok()), april);
+    assert_eq!(rows(&invoice("--period 2026-05 --format csv").ok()), [""; 0]);
+}
+
+#[test]
+fn a_budget_tells_what_is_left_and_when_it_runs_out() {
+    let budgets = "[[budget]]\naccount = 'x'\nresource = 'cpu'\nhours = 50\n[[budget]]\naccount = 'y'\namount = 10\nfrom = 2026-03-01\nuntil = 2027-01-01\n";
+    let place = place(budgets);
+    let lines = [
+        "x,,cpu hours,,,50.00,60.00,-10.00,120,,exceeded",
+        "y,,EUR,2026-03-01,2027-01-01,10.00,5.00,5.00,50,2026-05-01,runs out early",
+    ];
+    assert_eq!(rows(&place.run("budget -i jobs --rates rates --format csv").exits(1).out), lines);
+    assert_has(&place.run("budget -i jobs --rates rates -A y").ok(), &["By whom", "5.00"]);
+    place.write("associations", "Cluster|Account|User|GrpTRESMins\nc|x||cpu=6000\n");
+    assert_has(
+        &place.run("budget -i jobs -i associations --format csv").ok(),
+        &["x,,cpu hours,,,100.00,60.00,40.00,60,"],
+    );
+}
