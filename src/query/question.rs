@@ -195,7 +195,7 @@ impl Filters {
         ];
         let describe = |(what, names): (&str, &Vec<String>)| match names.len() {
             0 => None,
-            ..=6 => Some(format!("{what} {}", names.join(", "))),
+            1..=6 => Some(format!("{what} {}", names.join(", "))),
             count => Some(format!("{what} {} and {} more", names[..3].join(", "), count - 3)),
         };
         lists.into_iter().filter_map(describe).collect()

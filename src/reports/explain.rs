@@ -191,9 +191,8 @@ impl Part<'_> {
                 times(most)
             ),
             None if low <= high => format!(
-                "No whole count fits, so the cluster's size changed or some hours are not rolled up. Its mean is {} to {} {name}:\n{}",
-                number(low),
-                number(high),
+                "No whole count fits, so the cluster's size changed or some hours are not rolled up. Its mean is {} {name}:\n{}",
+                if number(low) == number(high) { number(low) } else { format!("{} to {}", number(low), number(high)) },
                 times(low.midpoint(high))
             ),
             None => {

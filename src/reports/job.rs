@@ -46,7 +46,8 @@ pub fn job(source: &Source, question: &Question) -> Result<Document, Error> {
     document.about =
         vec![("timezone", question.calendar.zone.name().to_owned()), ("unit", question.unit.name().to_owned())];
     document.notes = data.notes.iter().cloned().chain(billing::assumed_mode(&data)).collect();
-    let tables: [(&str, Vec<Column>, fn(&Subject) -> Vec<Row>); 4] = [
+    type RowsOf = fn(&Subject) -> Vec<Row>;
+    let tables: [(&str, Vec<Column>, RowsOf); 4] = [
         ("rows", resource_columns(question.unit), |subject| subject.resource_rows()),
         ("runs", run_columns(), |subject| vec![subject.run_row()]),
         ("shares", share_columns(), |subject| subject.share_rows()),

@@ -37,7 +37,8 @@ pub fn import(root: &Path, files: &Files, question: &Question) -> Result<Summary
 
     let has_unnamed = staging.clusters().contains(&ABSENT);
     let (mut clusters, default) = files::clusters(&names, &survey.facts, &question.filters.clusters, has_unnamed);
-    if clusters.remove("") {
+    // The export of a day on which nothing ran has no cluster to name.
+    if clusters.remove("") && (has_unnamed || !survey.facts.clusters.is_empty()) {
         // Facts alone can only be about the ledger's one cluster.
         let [only] = &writer.clusters()?[..] else { return Err(Error::NoCluster) };
         if has_unnamed {

@@ -90,7 +90,7 @@ fn pasted_sreport_output_is_explained_however_it_was_mangled() {
     }
     assert_has(
         &place.run("explain data/sreport/cluster_Utilization_2026-03-23_2026-03-30.txt").ok(),
-        &["a cluster of 1,276 cpu"],
+        &["size changed", "Its mean is 1,268.4 cpu"],
     );
     place.run("explain sample/rates.toml").refused(&["no report of sreport"]);
 }

@@ -52,7 +52,8 @@ fn standard_input_and_a_file_with_no_header_are_read() {
         "tail -n +2 jobs | gzip | sledger -i - {QUESTION} --format csv --unit seconds --columns JobID,JobName,User,State,Start,End,Elapsed,AllocTRES"
     );
     assert_eq!(rows(&place.shell(&script).ok()), ANSWER);
-    place.run("-i jobs --columns JobID,Nonsense -i sample/rates.toml").refused(&["Nonsense"]);
+    place.shell("tail -n +2 jobs | sledger -i - --columns JobID,Nonsense").refused(&["Nonsense"]);
+    place.run("-i sample/rates.toml").refused(&["is not Slurm output"]);
 }
 
 #[test]

@@ -46,7 +46,7 @@ fn a_table_fits_the_terminal_and_cuts_no_number() {
     let at_terminal = |variables: &str| {
         place
             .shell(&format!(
-                "TERM=xterm {variables} script -qec 'stty cols 60; sledger {question} 2>/dev/null' /dev/null"
+                "TERM=xterm {variables} script -qec 'stty cols 60 rows 24; sledger {question} 2>/dev/null' /dev/null"
             ))
             .ok()
     };

@@ -84,7 +84,8 @@ fn each_cause_gets_what_its_evidence_shows() {
             ][..],
         ),
         (ten.clone() + &four, &["root||10", "x||10", "x|a|10"], &["x,b,cpu,no-association,-240"]),
-        (ten.clone() + &four.replace("|b|", "|a|"), &["x|a|10"], &["x,a,cpu,not-rolled-up,-240"]),
+        // A whole day is one row of the rollup, so a part of it cannot be missing.
+        (ten.clone() + &four.replace("|b|", "|a|"), &["x|a|10"], &["x,a,cpu,unexplained,-240"]),
         (resized, &["x|a|140"], &["x,a,cpu,resize-overlap,1200"]),
         (job(4, "a", "RUNNING", ["01T20:00", "01T20:00", ""], "9-00:00:00"), &["x|a|240"], &["x,a,cpu,runaway,10800"]),
         (
@@ -97,7 +98,7 @@ fn each_cause_gets_what_its_evidence_shows() {
             &["x|a|30"],
             &["x,a,cpu,unexplained,-1200"],
         ),
-        (ten, &["x|a|25"], &["x,a,cpu,unexplained,900"]),
+        (ten.clone(), &["x|a|25"], &["x,a,cpu,unexplained,900"]),
     ];
     for (jobs, theirs, causes) in cases {
         let place = Place::with("jobs", header.to_owned() + &jobs);
@@ -107,4 +108,8 @@ fn each_cause_gets_what_its_evidence_shows() {
             .exits(causes[0].contains("unexplained").into());
         assert_eq!(rows(&outcome.out), causes);
     }
+    let place = Place::with("jobs", header.to_owned() + &ten + &four.replace("|b|", "|a|"));
+    place.write("sreport", printed(&["x|a|10"]).replace("23:59:59 (86400", "22:59:59 (82800"));
+    let by_the_hour = place.run("reconcile -i jobs --sreport sreport --format csv").ok();
+    assert_eq!(rows(&by_the_hour), ["x,a,cpu,not-rolled-up,-240"]);
 }

@@ -46,10 +46,13 @@ struct Bars {
 struct Grid {
     title: String,
     count: usize,
-    /// Each row's name, and each of its cells' period, opacity and tooltip.
-    rows: Vec<(String, Vec<(usize, String, String)>)>,
+    /// Each with its name.
+    rows: Vec<(String, Vec<Tile>)>,
     labels: Vec<(String, String)>,
 }
+
+/// A period, an opacity and a tooltip.
+type Tile = (usize, String, String);
 
 pub fn draw(overview: &Overview, site: Option<&Site>) -> Charts {
     Charts {

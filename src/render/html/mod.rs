@@ -75,9 +75,11 @@ struct Heading {
 #[derive(Serialize)]
 struct Line {
     is_subtotal: bool,
-    /// Each cell's text, its number as in CSV, its link, the length of its bar, and its indentation.
-    cells: Vec<(String, Option<String>, Option<String>, Option<String>, u8)>,
+    cells: Vec<Entry>,
 }
+
+/// A cell's text, its number as in CSV, its link, the length of its bar, and its indentation.
+type Entry = (String, Option<String>, Option<String>, Option<String>, u8);
 
 static TEMPLATES: LazyLock<Environment> = LazyLock::new(|| {
     let mut templates = Environment::new();

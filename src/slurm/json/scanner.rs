@@ -41,7 +41,10 @@ pub struct Scanner {
 pub fn opens_document(text: &[u8]) -> bool {
     match text.trim_ascii_start() {
         [b'{', ..] => true,
-        [b'[', rest @ ..] => matches!(rest.trim_ascii_start().first(), Some(b'{' | b'[' | b']')),
+        [b'[', rest @ ..] => {
+            let is_inside = |byte: &&u8| **byte != b'[' && !byte.is_ascii_whitespace();
+            matches!(rest.iter().find(is_inside), None | Some(b'{' | b']'))
+        }
         _ => false,
     }
 }

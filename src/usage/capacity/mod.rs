@@ -82,6 +82,11 @@ impl Series {
 /// By the group's names, and the index of the resource.
 pub type Table = BTreeMap<(Vec<String>, usize), Series>;
 
+fn join(mut table: Table, other: Table) -> Table {
+    other.into_iter().for_each(|(key, series)| table.entry(key).or_default().absorb(series));
+    table
+}
+
 /// What to lay out.
 #[derive(Clone, Copy)]
 pub struct Survey<'a> {
@@ -207,10 +212,6 @@ impl Survey<'_> {
                 table
             };
             let is_chosen = |pool: &&Pool| self.filters.nodes.is_empty() || self.filters.nodes.contains(&pool.name);
-            let join = |mut table: Table, other: Table| {
-                other.into_iter().for_each(|(key, series)| table.entry(key).or_default().absorb(series));
-                table
-            };
             table = join(table, pools.par_iter().filter(is_chosen).fold(Table::new, add_pool).reduce(Table::new, join));
         }
         table.par_iter_mut().for_each(|(_, series)| series.periods.iter_mut().for_each(Parts::balance));
