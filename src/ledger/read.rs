@@ -207,12 +207,13 @@ impl Decoder {
                         || known.len() != array.values().len()
                 });
                 let (_, ids) = self.dictionary.get_or_insert_with(|| {
-                    (
-                        array.values().clone(),
-                        names.intern_all(field, array.values().as_string::<i32>().iter().flatten()),
-                    )
+                    let mut ids = names.intern_all(field, array.values().as_string::<i32>().iter().flatten());
+                    ids.push(ABSENT);
+                    (array.values().clone(), ids)
                 });
-                array.keys().values().iter().map(|&key| ids.get(key as usize).copied().unwrap_or(ABSENT)).collect()
+                // The key under a null may be any number.
+                let (ids, last) = (&ids[..], ids.len() - 1);
+                array.keys().values().iter().map(|&key| ids[(key as usize).min(last)]).collect()
             }
             Kind::Number => array.as_primitive::<Int64Type>().values().iter().map(|&value| value as u32).collect(),
             Kind::Wide | Kind::High => {

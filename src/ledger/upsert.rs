@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::{Error, Kind, Ledger, Month, RunFile, Staging, Writer, write};
 use crate::model::merge::{self, REQUEUE_GAP};
 use crate::model::time::HOUR;
-use crate::model::twins::{self, job_hash};
+use crate::model::twins;
 use crate::model::{Batch, Field, Fields, Names, Run, Set, Span, Time, settle};
 
 /// What it takes to tell how a job's runs follow one another.
@@ -69,7 +69,7 @@ impl Writer {
                 continue;
             }
             batches.extend(staging.batches(cluster, month)?);
-            let twins = twins::find(&batches, |batch, row| job_hash(batch, row, 0));
+            let twins = twins::find(&batches, twins::Key::Job);
             for group in twins.chunk_by(|a, b| a.hash == b.hash) {
                 // A job with more runs may be one that scrontab starts every hour.
                 let [old, new] = group else { continue };

@@ -117,8 +117,11 @@ impl Column {
 
 impl From<Vec<u32>> for Column {
     fn from(each: Vec<u32>) -> Column {
+        // A loop that could stop after each value would not be vectorized.
+        let all_are =
+            |first| each.chunks(64).all(|some| some.iter().fold(0, |other, value| other | (value ^ first)) == 0);
         match each.first() {
-            Some(&first) if each.iter().all(|&value| value == first) => Column::same(first),
+            Some(&first) if all_are(first) => Column::same(first),
             _ => Column { each, same: 0 },
         }
     }

@@ -58,7 +58,7 @@ impl JobId {
     }
 
     /// Reads an id, and returns what follows it: nothing for a job, and `.batch` or the like for a step.
-    #[inline]
+    #[inline(always)]
     pub fn parse_prefix(text: &[u8]) -> Option<(JobId, &[u8])> {
         let (number, rest) = leading_number(text)?;
         let indexed = |first: u32, digits| {
@@ -78,9 +78,9 @@ impl JobId {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn leading_number(text: &[u8]) -> Option<(u32, &[u8])> {
-    let (mut number, mut length) = (0u64, 0);
+    let (mut number, mut length) = text.first_chunk().map_or((0, 0), |&word| super::leading_digits(word));
     while let Some(digit) = text.get(length).filter(|byte| byte.is_ascii_digit() && length < 11) {
         number = number * 10 + u64::from(digit - b'0');
         length += 1;
@@ -96,7 +96,8 @@ fn count_tasks(list: &[u8]) -> u32 {
         let step = rest.strip_prefix(b":").and_then(leading_number).map_or(1, |(step, _)| step.max(1));
         Some(u64::from(last.saturating_sub(first) / step) + 1)
     };
-    list.split(|&byte| byte == b',').filter_map(count).sum::<u64>().clamp(1, u64::from(!KIND)) as u32
+    let end = list.iter().position(|byte| !b"0123456789-:,".contains(byte)).unwrap_or(list.len());
+    list[..end].split(|&byte| byte == b',').filter_map(count).sum::<u64>().clamp(1, u64::from(!KIND)) as u32
 }
 
 impl fmt::Display for JobId {

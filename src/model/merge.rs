@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::names::EMPTY;
 use super::time::DAY;
-use super::twins::{self, Twin, job_hash};
+use super::twins::{self, Key, Twin};
 use super::{Batch, Field, JobId, Map, Names, Run, Set, views};
 
 #[derive(Debug, thiserror::Error)]
@@ -19,9 +19,7 @@ pub fn merge(batches: &mut Vec<Batch>, names: &Names) -> Result<(), UnmatchedIds
     batches.retain(|batch| !batch.is_empty());
     label_raw_ids(batches)?;
     let all_submitted = batches.par_iter().all(|batch| !batch[Field::Submit].values().contains(&0));
-    // Whole hours are left out of the key, for a Submit in the hour that occurs twice.
-    let salt = |batch: &Batch, row| if all_submitted { batch[Field::Submit].get(row) % 3600 } else { 0 };
-    let twins = twins::find(batches, |batch, row| job_hash(batch, row, salt(batch, row)));
+    let twins = twins::find(batches, if all_submitted { Key::Submission } else { Key::Job });
     if twins.is_empty() {
         return Ok(());
     }
@@ -98,16 +96,16 @@ pub const REQUEUE_GAP: u32 = DAY;
 ///
 /// Returns the batches that changed.
 pub fn link(batches: &mut [Batch], continuations: bool) -> Set<usize> {
-    let hash = |batch: &Batch, row| job_hash(batch, row, 0);
     let twins = if continuations {
-        twins::find(batches, hash)
+        twins::find(batches, Key::Job)
     } else {
         let unended = batches.par_iter().filter(|batch| batch[Field::End].values().contains(&0));
         let open = unended.flat_map_iter(|batch| {
             let is_open = move |&row: &usize| batch[Field::End].get(row) == 0 && batch[Field::Start].get(row) != 0;
-            (0..batch.len()).filter(is_open).map(move |row| hash(batch, row))
+            let hashes = Key::Job.hashes(batch);
+            (0..batch.len()).filter(is_open).map(move |row| hashes[row])
         });
-        twins::matching(batches, open.collect(), hash)
+        twins::matching(batches, open.collect(), Key::Job)
     };
     let groups = twins.par_chunk_by(|a, b| a.hash == b.hash).filter(|group| group.len() > 1);
     let changes: Vec<(Twin, Field, u32)> =

@@ -12,6 +12,7 @@ pub mod merge;
 pub mod names;
 pub mod periods;
 pub mod placement;
+mod quick;
 pub mod resources;
 pub mod settle;
 pub mod state;
@@ -28,6 +29,7 @@ pub use field::{Field, Fields, mark};
 pub use job_id::JobId;
 pub use names::Names;
 pub use periods::Periods;
+pub(crate) use quick::{leading_digits, mix, vectorized};
 pub use resources::{Resource, Resources};
 pub use time::{Span, Time, Zone};
 

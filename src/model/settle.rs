@@ -1,7 +1,7 @@
 //! Deciding for how long each run counts.
 
 use super::time::DAY;
-use super::{Batch, Field, Run, Span, Time, mark};
+use super::{Batch, Field, Run, Span, Time, mark, vectorized};
 
 /// Fills From and Until, and marks open runs and runaways. Start and End give up their memory unless `keep_raw`.
 ///
@@ -19,10 +19,11 @@ pub fn settle(batch: &mut Batch, latest: Time, keep_raw: bool) {
         until[*row] = end;
         batch.add_mark(*row, mark::OPEN | if runaway { mark::RUNAWAY } else { 0 });
     }
-    for (row, (from, until)) in from.iter_mut().zip(&mut until).enumerate() {
-        let begins = (*from).max(batch[Field::Submit].get(row));
+    let submits = batch[Field::Submit].rows(len);
+    vectorized!(for ((from, until), &submit) in from.iter_mut().zip(&mut until).zip(&*submits) {
+        let begins = (*from).max(submit);
         (*from, *until) = if *from == 0 { (0, 0) } else { (begins, begins.max(*until)) };
-    }
+    });
     (batch[Field::From], batch[Field::Until]) = (from.into(), until.into());
 }
 
@@ -44,9 +45,16 @@ pub fn latest(batch: &Batch) -> Time {
 
 /// From the first moment at which a settled run counts to the last.
 pub fn extent(batch: &Batch) -> Option<Span> {
-    let start = batch[Field::From].values().iter().map(|time| time.wrapping_sub(1)).min()?.wrapping_add(1);
-    let last_start = batch[Field::From].values().iter().copied().max()?;
-    let end = batch[Field::Until].values().iter().copied().max()?;
+    let (mut before_start, mut last_start, mut end) = (Time::MAX, 0, 0);
+    vectorized!({
+        for &from in batch[Field::From].values() {
+            (before_start, last_start) = (before_start.min(from.wrapping_sub(1)), last_start.max(from));
+        }
+        for &until in batch[Field::Until].values() {
+            end = end.max(until);
+        }
+    });
+    let start = before_start.wrapping_add(1);
     // A run of no length at the very end still lies inside.
     (start != 0).then(|| Span::new(start, end.max(last_start.saturating_add(1))))
 }

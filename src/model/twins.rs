@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use rayon::prelude::*;
 
-use super::{Batch, Field, Set};
+use super::{Batch, Field, JobId, Set, vectorized};
 
 /// A row of one of several batches, with the hash of its key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,47 +14,62 @@ pub struct Twin {
     pub row: u32,
 }
 
-/// A hash of a row's cluster and job id, and of `salt`.
-#[inline]
-pub fn job_hash(batch: &Batch, row: usize, salt: u32) -> u64 {
-    let id = batch.id(row).identity();
-    let job = u64::from(id.number) << 32 | u64::from(id.part);
-    let rest = u64::from(batch[Field::Cluster].get(row)) << 32 | u64::from(salt);
-    let fold = |a: u64, b: u64| {
-        let product = u128::from(a) * u128::from(b);
-        product as u64 ^ (product >> 64) as u64
-    };
-    fold(fold(job ^ 0x243f_6a88_85a3_08d3, rest ^ 0x9e37_79b9_7f4a_7c15), 0xd6e8_feb8_6659_fd93)
+/// What rows must share to be twins.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Key {
+    /// The cluster and the job id.
+    Job,
+    /// Submit too, but for its whole hours, since it may lie in the hour that occurs twice.
+    Submission,
 }
 
-/// The rows whose `hash` occurs more than once, sorted so that equal hashes are neighbours.
-pub fn find(batches: &[Batch], hash: impl Fn(&Batch, usize) -> u64 + Sync) -> Vec<Twin> {
+impl Key {
+    /// One for each row. The upper half grows with the job id: jobs come roughly in that order, so a filter is walked
+    /// through and not jumped about in.
+    pub fn hashes(self, batch: &Batch) -> Vec<u64> {
+        let mut hashes = vec![0; batch.len()];
+        let [numbers, parts, clusters, submits] =
+            [Field::Job, Field::Part, Field::Cluster, Field::Submit].map(|field| batch[field].rows(batch.len()));
+        let rows = numbers.iter().zip(&*parts).zip(clusters.iter().zip(&*submits));
+        let stir = |hash: u32, value: u32| (hash ^ hash >> 15 ^ value).wrapping_mul(0x9e37_79b9);
+        vectorized!(for (hash, ((&number, &part), (&cluster, &submit))) in hashes.iter_mut().zip(rows) {
+            let part = JobId { number, part }.identity().part;
+            let moment = if self == Key::Submission { submit % 3600 } else { 0 };
+            let order = number.wrapping_add(part).wrapping_add(stir(0, cluster));
+            let stirred = stir(stir(stir(stir(0, order), part), moment), 0);
+            *hash = u64::from(order) << 32 | u64::from(stirred ^ stirred >> 16);
+        });
+        hashes
+    }
+}
+
+/// The rows whose hash occurs more than once, sorted so that equal hashes are neighbours.
+pub fn find(batches: &[Batch], key: Key) -> Vec<Twin> {
     let seen = Filter::new(batches.iter().map(Batch::len).sum());
-    let suspects = |batch: &Batch| {
-        let hashes: Vec<u64> = (0..batch.len()).map(|row| hash(batch, row)).collect();
-        seen.repeats(hashes)
-    };
-    let suspects: Vec<u64> = batches.par_iter().flat_map_iter(suspects).collect();
+    let suspects: Vec<u64> = batches.par_iter().flat_map_iter(|batch| seen.repeats(key.hashes(batch))).collect();
     drop(seen);
-    let twins = matching(batches, suspects, hash);
+    let twins = matching(batches, suspects, key);
     twins.chunk_by(|a, b| a.hash == b.hash).filter(|group| group.len() > 1).flatten().copied().collect()
 }
 
-/// The rows whose `hash` is one of `wanted`, sorted so that equal hashes are neighbours.
-pub fn matching(batches: &[Batch], wanted: Vec<u64>, hash: impl Fn(&Batch, usize) -> u64 + Sync) -> Vec<Twin> {
+/// The rows whose hash is one of `wanted`, sorted so that equal hashes are neighbours.
+pub fn matching(batches: &[Batch], wanted: Vec<u64>, key: Key) -> Vec<Twin> {
     if wanted.is_empty() {
         return Vec::new();
     }
-    let filter = Filter::new(wanted.len() * 4);
+    let filter = Filter::new((wanted.len() * 128).min(batches.iter().map(Batch::len).sum()));
     let exact: Set<u64> = wanted.iter().copied().collect();
     filter.repeats(wanted);
-    let (filter, exact, hash) = (&filter, &exact, &hash);
-    let rows = batches.par_iter().enumerate().flat_map_iter(|(index, batch)| {
-        let twins =
-            (0..batch.len()).map(move |row| Twin { hash: hash(batch, row), batch: index as u32, row: row as u32 });
-        twins.filter(move |twin| filter.may_hold(twin.hash) && exact.contains(&twin.hash))
-    });
-    let mut twins: Vec<Twin> = rows.collect();
+    let of_batch = |(index, batch): (usize, &Batch)| {
+        let mut twins = Vec::new();
+        for (row, hash) in key.hashes(batch).into_iter().enumerate() {
+            if filter.may_hold(hash) && exact.contains(&hash) {
+                twins.push(Twin { hash, batch: index as u32, row: row as u32 });
+            }
+        }
+        twins
+    };
+    let mut twins: Vec<Twin> = batches.par_iter().enumerate().flat_map_iter(of_batch).collect();
     twins.par_sort_unstable();
     twins
 }
@@ -64,25 +79,24 @@ struct Filter(Vec<AtomicU64>);
 
 impl Filter {
     fn new(keys: usize) -> Filter {
-        Filter((0..keys / 5 + 1).map(|_| AtomicU64::new(0)).collect())
+        Filter((0..(keys / 8 + 1).next_power_of_two()).map(|_| AtomicU64::new(0)).collect())
     }
 
     #[inline]
     fn place(&self, hash: u64) -> (&AtomicU64, u64) {
-        let word = ((hash >> 32) * self.0.len() as u64) >> 32;
-        (&self.0[word as usize], (0..4).fold(0, |bits, index| bits | 1 << (hash >> (6 * index) & 63)))
+        let word = (hash >> 34) as usize & (self.0.len() - 1);
+        (&self.0[word], (0..5).fold(0, |bits, index| bits | 1 << (hash >> (6 * index) & 63)))
     }
 
     #[inline]
     fn may_hold(&self, hash: u64) -> bool {
         let (word, bits) = self.place(hash);
-        word.load(Ordering::Relaxed) & bits == bits
+        let word = word.load(Ordering::Relaxed);
+        word != 0 && word & bits == bits
     }
 
     /// Adds `hashes`, and returns those that may have been added before.
     fn repeats(&self, mut hashes: Vec<u64>) -> Vec<u64> {
-        // An atomic write waits for its word to come from memory, where plain reads of many words overlap.
-        std::hint::black_box(hashes.iter().fold(0, |any, &hash| any | self.place(hash).0.load(Ordering::Relaxed)));
         hashes.retain(|&hash| {
             let (word, bits) = self.place(hash);
             word.fetch_or(bits, Ordering::Relaxed) & bits == bits

@@ -269,7 +269,9 @@ impl Reader<'_> {
             amount: self.required(section, "amount", &form, |value| {
                 decimal(value).filter(|amount| amount.scale() <= decimals)
             })?,
-            reason: self.label(section, "reason")?,
+            reason: self
+                .optional(section, "reason", "text in quotes", |value| Some(value.as_str()?.to_owned()))?
+                .unwrap_or_default(),
         })
     }
 

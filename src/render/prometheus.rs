@@ -4,14 +4,19 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use super::{printable_lines, write_rows};
-use crate::reports::{Audience, Cell, Column, Table, number};
+use crate::reports::{Audience, Cell, Column, Kind, Table, number};
 
 pub fn write(command: &str, table: &Table, out: &mut dyn Write) -> io::Result<()> {
     let (figures, labels): (Vec<_>, Vec<_>) =
         table.columns_for(Audience::Programs).into_iter().partition(|(_, column)| column.kind.is_number());
     let labels_type = labels.iter().any(|(_, column)| column.name == "gpu_type");
-    let mut metrics: BTreeMap<String, Vec<(usize, &Column)>> = BTreeMap::new();
+    let mut metrics: BTreeMap<String, Vec<(usize, Column)>> = BTreeMap::new();
     for (index, column) in figures {
+        // Prometheus wants base units, and an invoice has hours whatever the unit.
+        let column = match column.kind {
+            Kind::Exact(per_hour) if column.name == "hours" => Column::named("seconds", Kind::Exact(per_hour / 3600)),
+            _ => column.clone(),
+        };
         // A GPU type is data, so it becomes a label.
         let name = match column.gpu_type.as_ref().filter(|_| !labels_type) {
             Some(gpu_type) => format!(
@@ -32,7 +37,7 @@ pub fn write(command: &str, table: &Table, out: &mut dyn Write) -> io::Result<()
             &metric[command.len() + 9..]
         )?;
         write_rows(table, out, |_, cells, _, text| {
-            for &(index, column) in columns.iter().filter(|(index, _)| cells[*index] != Cell::Empty) {
+            for &(index, ref column) in columns.iter().filter(|(index, _)| cells[*index] != Cell::Empty) {
                 let named = labels.iter().filter_map(|&(index, label)| {
                     if let Cell::Text(value) = &cells[index] { Some((label.name.as_str(), &**value)) } else { None }
                 });

@@ -1,8 +1,8 @@
 //! What a reader should know about the figures of any report.
 
-use crate::model::JobId;
 use crate::model::resources::{UNTYPED, is_mig};
-use crate::query::{Extra, Question};
+use crate::model::{JobId, Set};
+use crate::query::{Extra, Filters, Question};
 use crate::source::{Data, counted, some_of};
 use crate::usage::{Figures, Witness};
 
@@ -24,13 +24,29 @@ pub fn of_runs(data: &Data, witness: &Witness) -> Vec<String> {
     notes
 }
 
-pub fn of_gpus(witness: &Witness, shows_types: bool, shows_total: bool) -> Vec<String> {
-    let (slices, cards): (Vec<&String>, Vec<&String>) = witness.gpu_types.iter().partition(|gpu_type| is_mig(gpu_type));
+/// The GPU types behind a report that is about only these nodes, or about all if there are none.
+pub fn gpu_types<'a>(witness: &'a Witness, data: &Data, filters: &Filters, nodes: &[String]) -> Vec<&'a String> {
+    let sizes: Vec<_> = nodes
+        .iter()
+        .filter_map(|node| data.facts.all().find_map(|cluster| cluster.node(node, data.window.end)))
+        .collect();
+    let installed: Set<&str> =
+        sizes.iter().flat_map(|size| size.gpus_by_type()).map(|(gpu_type, _)| gpu_type).collect();
+    let tells_types = !nodes.is_empty() && sizes.len() == nodes.len() && !installed.contains(UNTYPED);
+    let is_shown = |gpu_type: &&String| {
+        (filters.gpu_types.is_empty() || filters.gpu_types.contains(gpu_type))
+            && (!tells_types || *gpu_type == UNTYPED || installed.contains(gpu_type.as_str()))
+    };
+    witness.gpu_types.iter().filter(is_shown).collect()
+}
+
+pub fn of_gpus(types: &[&String], shows_types: bool, shows_total: bool) -> Vec<String> {
+    let (slices, cards): (Vec<&String>, Vec<&String>) = types.iter().partition(|gpu_type| is_mig(gpu_type));
     let mixes = shows_total && !slices.is_empty() && !cards.is_empty();
     let mix = mixes.then(|| {
         format!("GPU totals mix whole cards with MIG slices ({}), each counted as one GPU.", some_of(&slices))
     });
-    let untyped = (shows_types && witness.gpu_types.contains(UNTYPED)).then(|| {
+    let untyped = (shows_types && types.iter().any(|gpu_type| *gpu_type == UNTYPED)).then(|| {
         "Some GPUs are untyped: Slurm recorded no type, and their nodes are unknown or have several.".to_owned()
     });
     mix.into_iter().chain(untyped).collect()

@@ -76,7 +76,7 @@ pub fn report(source: &Source, question: &Question) -> Result<Document, Error> {
     let mut document = Document::on("report", title, question, data.window);
     document.notes = remarks;
     document.notes.extend(notes::of_gpus(
-        &totals.witness,
+        &notes::gpu_types(&totals.witness, &data, &question.filters, &question.filters.nodes),
         !types.is_empty() || groups.contains(&Group::GpuType) || meter.needs_gpu_types(),
         has_gpus,
     ));

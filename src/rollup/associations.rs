@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::records::Record;
 use super::{Rollup, reservations};
 use crate::model::names::ABSENT;
+use crate::model::time::HOUR;
 use crate::model::{ClusterFacts, Field, JobId, Map, Periods, Resource, Span};
 use crate::query::Needs;
 use crate::usage::Error;
@@ -125,8 +126,17 @@ pub fn has_association(cluster: &ClusterFacts) -> impl Fn(&str, &str) -> bool + 
     move |account, user| !lists_users || user.is_empty() || known.contains(&(account, user))
 }
 
-/// The seconds of jobs in each hour, by cluster and row of reservation.
-type Occupancy = Map<(u32, usize), Vec<i128>>;
+/// The jobs in one row of a reservation.
+#[derive(Default)]
+struct Occupants {
+    /// In each hour.
+    seconds: Vec<i128>,
+    /// The whole hours for which they may have been suspended. The rollup takes such an hour for idle.
+    absent: Amounts,
+}
+
+/// By cluster and row of reservation.
+type Occupancy = Map<(u32, usize), Occupants>;
 
 /// What each holder is charged. With `from_jobs`, as in sreport's job reports, which do not read the rollup.
 pub fn charges(rollup: &Rollup, from_jobs: bool) -> Result<BTreeMap<Holder, Charges>, Error> {
@@ -142,14 +152,20 @@ pub fn charges(rollup: &Rollup, from_jobs: bool) -> Result<BTreeMap<Holder, Char
         let key = [Field::Cluster, Field::Account, Field::User, Field::Partition].map(|field| record.get(field));
         charges.entry(key).or_default().add(record, rollup, overlap);
         for (index, reservation) in record.reservations() {
-            let seconds = occupancy.entry((key[0], index)).or_insert_with(|| vec![0; hours.count()]);
+            let Occupants { seconds, absent } = occupancy.entry((key[0], index)).or_default();
+            seconds.resize(hours.count(), 0);
             let inside = record.rolled().clip(reservation.span);
             hours.cut(inside, &mut 0, |hour, span| seconds[hour] += i128::from(span.seconds()));
+            let whole_hours = record.suspended(record.held()).min(inside.clip(hours.window()).seconds()) / HOUR;
+            if whole_hours > 0 {
+                *absent.at(0) += i128::from(whole_hours * HOUR);
+                absent.remember(record.batch.id(record.row));
+            }
         }
     };
     let (mut all, mut occupancy) = (BTreeMap::<Holder, Charges>::new(), Occupancy::default());
     let is_of_partition = partition_associations(rollup);
-    for (charges, seconds) in rollup.walk(Needs::default(), Default::default, visit)? {
+    for (charges, occupants) in rollup.walk(Needs::default(), Default::default, visit)? {
         for (key, charges) in charges {
             if key[2] == ABSENT && !from_jobs {
                 return Err(data.lacking(Field::User).into());
@@ -166,9 +182,11 @@ pub fn charges(rollup: &Rollup, from_jobs: bool) -> Result<BTreeMap<Holder, Char
             }
             all.entry(holder).or_default().absorb(&charges);
         }
-        for (key, seconds) in seconds {
-            let sums = occupancy.entry(key).or_insert_with(|| vec![0; hours.count()]);
-            sums.iter_mut().zip(seconds).for_each(|(sum, seconds)| *sum += seconds);
+        for (key, Occupants { seconds, absent }) in occupants {
+            let sums = occupancy.entry(key).or_default();
+            sums.seconds.resize(hours.count(), 0);
+            sums.seconds.iter_mut().zip(seconds).for_each(|(sum, seconds)| *sum += seconds);
+            sums.absent.absorb(&absent);
         }
     }
     add_idle_time(rollup, &hours, &occupancy, &mut all);
@@ -202,7 +220,8 @@ fn add_idle_time(rollup: &Rollup, hours: &Periods, occupancy: &Occupancy, all: &
             cluster.reservations.iter().enumerate().filter(|(_, row)| row.span.overlaps(hours.window()))
         {
             let (payers, divisor) = reservations::payers(reservation, name, cluster);
-            let occupied = |hour: usize| occupancy.get(&(id, index)).map_or(0, |seconds| seconds[hour]);
+            let occupants = occupancy.get(&(id, index));
+            let occupied = |hour: usize| occupants.map_or(0, |occupants| occupants.seconds[hour]);
             let share = |resource: &Resource| {
                 let count = i128::from(reservation.resources.get(resource));
                 let held = reservations::held(reservation, cluster, resource, hours).into_iter().enumerate();
@@ -210,7 +229,17 @@ fn add_idle_time(rollup: &Rollup, hours: &Periods, occupancy: &Occupancy, all: &
             };
             let seconds: Vec<i128> = rollup.resources.iter().map(share).collect();
             let idle = Amounts { seconds, reservations: [reservation.name.clone()].into(), ..Amounts::default() };
-            for payer in payers.into_iter().filter(|_| idle.seconds.iter().any(|&seconds| seconds > 0)) {
+            let leeway =
+                occupants.filter(|occupants| occupants.absent.get(0) > 0).map(|Occupants { absent, .. }| {
+                    let most =
+                        absent.get(0) * i128::from(reservation.resources.get(&Resource::CPU)) / divisor.max(1) as i128;
+                    Amounts { seconds: vec![0, most], ..absent.clone() }
+                });
+            for payer in payers {
+                leeway.iter().for_each(|leeway| all.entry(payer.clone()).or_default().leeway.absorb(leeway));
+                if idle.seconds.iter().all(|&seconds| seconds == 0) {
+                    continue;
+                }
                 all.entry(payer).or_default().extras.entry(Extra::IdleReservation).or_default().absorb(&idle);
             }
         }

@@ -5,9 +5,9 @@ use jiff::civil::{Date, DateTime};
 use jiff::tz::{AmbiguousOffset, Offset};
 
 use super::Problem;
-use super::table::trim;
+use super::table::{Cell, trim};
 use super::values::digits;
-use crate::model::{Time, Zone};
+use crate::model::{Time, Zone, leading_digits};
 
 /// How to read `01/02/2026`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,22 +66,35 @@ struct Month {
 pub struct Clock {
     zone: Zone,
     order: Option<DateOrder>,
-    months: Box<[Month; 64]>,
+    months: Box<[Month; 128]>,
 }
 
 impl Clock {
     pub fn new(zone: Zone, order: Option<DateOrder>) -> Clock {
-        Clock { zone, order, months: Box::new([Month::default(); 64]) }
+        Clock { zone, order, months: Box::new([Month::default(); 128]) }
     }
 
     /// Reads Slurm's own spellings quickly, and gives up on anything else or in any doubt.
     #[inline(always)]
-    pub fn usual(&mut self, cell: &[u8]) -> Option<Time> {
-        let Ok(text) = <&[u8; 19]>::try_from(cell) else {
-            return (cell.len() == 10).then(|| digits(cell)?.try_into().ok())?;
-        };
+    pub fn usual(&mut self, cell: Cell) -> Option<Time> {
+        if let Some(text) = cell.exactly() {
+            return self.standard(text);
+        }
+        match *cell.bytes() {
+            [a, b, c, d, e, f, g, h, tens @ b'0'..=b'9', ones @ b'0'..=b'9'] => {
+                let (hundreds, count) = leading_digits([a, b, c, d, e, f, g, h]);
+                let seconds = hundreds * 100 + u64::from((tens - b'0') * 10 + (ones - b'0'));
+                seconds.try_into().ok().filter(|_| count == 8)
+            }
+            ref text => self.standard(text.try_into().ok()?),
+        }
+    }
+
+    #[inline(always)]
+    fn standard(&mut self, text: &[u8; 19]) -> Option<Time> {
         let word = |at: usize| u64::from_le_bytes(*text[at..].first_chunk().expect("19 bytes hold the word"));
-        let slot = usize::from(text[3] & 3) << 4 | usize::from((text[5] & 1) * 10 + (text[6] & 15)) & 15;
+        // Two bits of the year, and the month's two digits.
+        let slot = usize::from(text[3] & 3) << 5 | usize::from(text[5] & 1) << 4 | usize::from(text[6] & 15);
         if self.months[slot].spelling != word(0) {
             self.months[slot] = self.month(word(0))?;
         }
@@ -90,7 +103,7 @@ impl Clock {
         let limits = u64::from_le_bytes([0x7d, 0x76, 0x7f, 0x7a, 0x76, 0x7f, 0x7a, 0x76]);
         let (tens, ones) = (text[8] ^ b'0', text[9] ^ b'0');
         let malformed = (clock.wrapping_add(limits) | clock) & 0x8080_8080_8080_8080 != 0;
-        if malformed | (ones > 9) | !matches!(text[10], b'T' | b' ') {
+        if malformed || ones > 9 || !matches!(text[10], b'T' | b' ') {
             return None;
         }
         let pairs = clock * 10 + (clock >> 8);
@@ -120,7 +133,7 @@ impl Clock {
     /// Reads any spelling.
     pub fn read(&mut self, cell: &[u8]) -> Result<Stamp, Problem> {
         let cell = trim(cell);
-        if let Some(time) = self.usual(cell) {
+        if let Some(time) = self.usual(Cell { onwards: cell, length: cell.len() }) {
             return Ok(Stamp::exactly(time));
         }
         match Spelling::parse(cell, self.order)? {

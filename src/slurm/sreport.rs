@@ -262,7 +262,12 @@ impl Table {
                 break;
             }
         }
-        if words.first().is_some_and(|first| first_words.contains(first)) { Err(first_line) } else { Ok(rows) }
+        // Prose may follow an empty table too, but it has no figure where a row's would be.
+        let has_figure =
+            words.iter().skip(2).any(|word| Figure::parse("", word).is_some_and(|figure| figure.percent.is_some()));
+        let ends_in_figure = words.len() > 2 && words.last().is_some_and(|word| Figure::parse("", word).is_some());
+        let is_damaged = words.first().is_some_and(|first| first_words.contains(first));
+        if is_damaged || (rows.is_empty() && (has_figure || ends_in_figure)) { Err(first_line) } else { Ok(rows) }
     }
 
     /// Deals words out to columns. Login may be empty, and Proper Name takes what no other column needs.

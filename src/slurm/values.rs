@@ -37,9 +37,6 @@ pub fn count(cell: &[u8]) -> Result<u32, Problem> {
 /// The seconds in `[D-]HH:MM:SS` or `MM:SS[.mmm]`. A bare number is seconds.
 #[inline]
 pub fn duration(cell: &[u8]) -> Result<u32, Problem> {
-    if cell == b"00:00:00" {
-        return Ok(0);
-    }
     (milliseconds(cell)? / 1000).try_into().map_err(|_| Problem::Duration)
 }
 

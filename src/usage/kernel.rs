@@ -5,70 +5,17 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::cells::Cells;
-use super::figures::{Figures, Total, Totals, efficiency, regroup};
+use super::figures::{Figures, Total, efficiency};
 use super::keys::{Keys, Level};
-use super::meter::Meter;
 use super::places::Place;
-use super::shapes::{Cut, ESTIMATED, Shapes};
-use super::{Contribution, Error, Selector, Witness, derived};
+use super::shapes::{ESTIMATED, Shapes};
+use super::{Contribution, Error, Plan, Selector, Witness, derived};
 use crate::model::field::Kind;
 use crate::model::names::{ABSENT, EMPTY, Memo};
 use crate::model::suspension::Suspension;
-use crate::model::{Batch, Facts, Field, Fields, Periods, Set, Span, mark};
-use crate::query::{Extra, Filters, MAX_ROWS};
+use crate::model::{Batch, Field, Fields, Periods, Set, Span, mark, vectorized};
+use crate::query::{Extra, MAX_ROWS};
 use crate::source::Data;
-
-/// What to sum, and how to group it.
-#[derive(Clone, Copy)]
-pub struct Plan<'a> {
-    pub meter: &'a dyn Meter,
-    pub by: &'a [Field],
-    pub filters: &'a Filters,
-    pub extras: &'a [Extra],
-    pub explain: bool,
-}
-
-impl<'a> Plan<'a> {
-    pub fn new(meter: &'a dyn Meter, by: &'a [Field], filters: &'a Filters) -> Plan<'a> {
-        Plan { meter, by, filters, extras: &[], explain: false }
-    }
-
-    fn cut(&self) -> Cut {
-        Cut {
-            by_node: self.by.contains(&Field::Node) || !self.filters.nodes.is_empty(),
-            by_gpu_type: self.by.contains(&Field::GpuType) || !self.filters.gpu_types.is_empty(),
-        }
-    }
-
-    fn extra_fields(&self) -> Fields {
-        self.extras.iter().fold(Fields::default(), |fields, extra| fields | extra.fields())
-    }
-
-    /// The stored fields that this needs.
-    pub fn fields(&self, facts: &Facts) -> Fields {
-        let grouped =
-            self.by.iter().fold(Selector::fields(self.filters), |fields, &field| fields | derived::sources(field));
-        let explained = if self.explain { Fields::of(&[Field::Job, Field::Part]) } else { Fields::default() };
-        grouped | self.cut().fields(self.meter, facts) | self.extra_fields() | explained
-    }
-
-    pub fn run(&self, data: &Data, periods: &Periods) -> Result<Totals, Error> {
-        use rayon::prelude::*;
-        let tallies = data.fold(
-            self.fields(&data.facts).into(),
-            periods.window(),
-            || Tally::new(*self, data, periods),
-            Tally::add,
-        )?;
-        let mut totals = Totals { fields: self.by.to_vec(), rows: Vec::new(), witness: Witness::default() };
-        for (rows, witness) in tallies.into_par_iter().map(Tally::finish).collect::<Vec<_>>() {
-            totals.rows.extend(rows);
-            totals.witness.absorb(witness);
-        }
-        regroup(&mut totals.rows);
-        if totals.rows.len() > MAX_ROWS { Err(Error::TooManyRows) } else { Ok(totals) }
-    }
-}
 
 /// Whether a key is of a share, not of the whole run.
 fn is_of_share(field: &Field) -> bool {
@@ -81,7 +28,7 @@ fn accumulate(sums: &mut [i128], rates: &[i128], seconds: u32) {
 }
 
 /// One thread's sums.
-struct Tally<'a> {
+pub struct Tally<'a> {
     plan: Plan<'a>,
     data: &'a Data,
     periods: &'a Periods,
@@ -102,7 +49,7 @@ struct ShareFilter<'a> {
 }
 
 impl<'a> Tally<'a> {
-    fn new(plan: Plan<'a>, data: &'a Data, periods: &'a Periods) -> Tally<'a> {
+    pub fn new(plan: Plan<'a>, data: &'a Data, periods: &'a Periods) -> Tally<'a> {
         let mut shapes = Shapes::new(&data.names, &data.facts, plan.meter, plan.cut());
         shapes.sizes = (plan.extra_fields() != Fields::default()).then(Vec::new);
         let lists = [(Field::Node, &plan.filters.nodes), (Field::GpuType, &plan.filters.gpu_types)];
@@ -134,7 +81,7 @@ impl<'a> Tally<'a> {
         (fields, !is_dense)
     }
 
-    fn add(&mut self, batch: &Batch) -> Result<(), Error> {
+    pub fn add(&mut self, batch: &Batch) -> Result<(), Error> {
         let has_extras = self.shapes.sizes.is_some();
         let rows = self.selector.rows(batch, self.periods.window(), has_extras)?;
         if rows.is_empty() {
@@ -181,6 +128,7 @@ impl<'a> Tally<'a> {
 
     /// Adds the runs that are in one piece, were never suspended, and lie in the period that most of the batch does.
     /// Returns the indexes of the others. `WIDTH` is the meter's, so that its loop is unrolled, or else zero.
+    #[inline(never)]
     fn add_usual<const WIDTH: usize>(
         &mut self,
         batch: &Batch,
@@ -197,15 +145,14 @@ impl<'a> Tally<'a> {
         let period = self.periods.index(from[rows.len() / 2]);
         let edges = self.periods.span(period);
         // Zero stands for a run that is not a usual one.
-        let seconds = |((&start, &end), &suspended): ((&u32, &u32), &u32)| {
+        let mut seconds = vec![0; rows.len()];
+        vectorized!(for (seconds, ((&start, &end), &suspended)) in
+            seconds.iter_mut().zip(from.iter().zip(&*until).zip(&*suspended))
+        {
             let inside = Span::new(start, end).clip(window);
-            if (edges.start <= inside.start) & (inside.end <= edges.end) & (suspended == 0) {
-                inside.seconds()
-            } else {
-                0
-            }
-        };
-        let mut seconds: Vec<u32> = from.iter().zip(&*until).zip(&*suspended).map(seconds).collect();
+            let is_usual = (edges.start <= inside.start) & (inside.end <= edges.end) & (suspended == 0);
+            *seconds = inside.seconds() * u32::from(is_usual);
+        });
 
         let typed: Vec<u32>;
         let groups = match &mut self.by_gpu_type {
@@ -220,7 +167,7 @@ impl<'a> Tally<'a> {
             }
             None => groups,
         };
-        let (mut others, mut next) = (Vec::new(), 0);
+        let (mut others, mut next, has_doubts) = (Vec::new(), 0, self.shapes.has_doubts);
         loop {
             let Cells { sums, doubts, latest, .. } = &mut self.cells;
             let (sums, doubts, latest) = (&mut sums[..], &mut doubts[..], &latest[..]);
@@ -230,7 +177,9 @@ impl<'a> Tally<'a> {
                     _ if seconds == 0 => others.push(next as u32),
                     Some(&(other, slot)) if other == period as u32 => {
                         let (slot, part) = (slot as usize, ranges[kind as usize].start as usize);
-                        doubts[slot] |= parts[part].doubts;
+                        if has_doubts {
+                            doubts[slot] |= parts[part].doubts;
+                        }
                         accumulate(&mut sums[slot * width..][..width], &rates[part * width..][..width], seconds);
                     }
                     _ => break,
@@ -375,7 +324,7 @@ impl<'a> Tally<'a> {
         }
     }
 
-    fn finish(mut self) -> (Vec<Total>, Witness) {
+    pub fn finish(mut self) -> (Vec<Total>, Witness) {
         let (by, width) = (self.plan.by, self.cells.width);
         let mut extras = std::mem::take(&mut self.cells.extras).into_iter();
         let total = |slot: usize| {

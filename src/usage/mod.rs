@@ -9,13 +9,14 @@ mod kernel;
 mod keys;
 pub mod meter;
 mod places;
+mod plan;
 mod select;
 mod shapes;
 pub mod shares;
 mod witness;
 
 pub use figures::{Extras, Figures, Total, Totals, efficiency, regroup};
-pub use kernel::Plan;
+pub use plan::Plan;
 pub use select::Selector;
 pub use shapes::spread;
 pub use witness::{Contribution, Witness};

@@ -3,7 +3,7 @@
 use super::derived::{self, Columns};
 use crate::model::accounts::{ROOT, SEPARATOR};
 use crate::model::names::{ABSENT, Memo};
-use crate::model::{Batch, Field, Fields, Span};
+use crate::model::{Batch, Field, Fields, Span, vectorized};
 use crate::query::Filters;
 use crate::source::{self, Data};
 
@@ -46,7 +46,10 @@ impl<'a> Selector<'a> {
         let is_inside = |(&start, &end): (&u32, &u32)| {
             Span::new(start, end).overlaps(window) | (instants & (start != 0) & window.contains(start))
         };
-        let inside: u32 = from.iter().zip(&*until).map(|held| u32::from(is_inside(held))).sum();
+        let mut inside = 0u32;
+        vectorized!(for held in from.iter().zip(&*until) {
+            inside += u32::from(is_inside(held));
+        });
         let mut rows: Vec<u32> = (0..if inside == 0 { 0 } else { batch.len() as u32 }).collect();
         if (inside as usize) < rows.len() {
             // Without a branch, since rows inside and outside the window may alternate.

@@ -77,6 +77,8 @@ pub struct Shapes<'a> {
     pub kinds: Vec<Range<u32>>,
     pub places: Option<Places<'a>>,
     pub parts: Vec<Part>,
+    /// Whether any part has doubts.
+    pub has_doubts: bool,
     /// As many for each part as the meter is wide.
     pub rates: Vec<i128>,
     /// For each part, its share of the run's CPUs, and the CPUs, MiB and GPUs of the whole run. Kept on request.
@@ -103,6 +105,7 @@ impl<'a> Shapes<'a> {
             kinds,
             places,
             parts,
+            has_doubts: false,
             rates,
             sizes,
             gpu_types,
@@ -193,6 +196,7 @@ impl<'a> Shapes<'a> {
                 ABSENT
             };
             let doubts = unknown | if share.bounds.as_ref().is_some_and(differ) { ESTIMATED } else { 0 };
+            self.has_doubts |= doubts != 0;
             self.parts.push(Part { node: share.node.map_or(u32::MAX, |node| node as u32), gpu_type, doubts });
             if let Some(sizes) = &mut self.sizes {
                 let whole = [Resource::CPU, Resource::MEM, Resource::GPU].map(|resource| recorded.get(&resource));

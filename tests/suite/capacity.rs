@@ -92,5 +92,17 @@ fn pasted_sreport_output_is_explained_however_it_was_mangled() {
         &place.run("explain data/sreport/cluster_Utilization_2026-03-23_2026-03-30.txt").ok(),
         &["size changed", "Its mean is 1,268.4 cpu"],
     );
+    place.write("mail", clean.replace("Used", "Used Unknown"));
+    place.run("explain mail").refused(&["line 7"]);
     place.run("explain sample/rates.toml").refused(&["no report of sreport"]);
+}
+
+#[test]
+fn only_a_total_that_mixes_slices_with_cards_says_so() {
+    let mixes = |words: &str| Place::new().run(&format!("{words} -i sample/cluster")).exits(0).err.contains("MIG");
+    assert!(["report", "utilization", "utilization -r gpu", "report -N gm01,ga01"].map(mixes) == [true; 4]);
+    assert!(
+        ["report --gpu-type a100,h100", "report -N ga01", "utilization --reservation vision_res"].map(mixes)
+            == [false; 3]
+    );
 }

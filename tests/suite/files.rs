@@ -27,6 +27,8 @@ fn every_way_of_saving_a_table_gives_the_same() {
         format!("\u{feff}{}", quoted(";")),
         format!("March\n\n$ sacct -P -o JobID,User\n{}\n\n", CLEAN.replace("\n2|", "\n|||||||\n2|")),
         CLEAN.repeat(2),
+        CLEAN.replace('\n', &format!("{}\n", "|own".repeat(40))),
+        format!("{CLEAN}Total||||||25:00:30|\n"),
         CLEAN.replace("2026-03-14T", "14.03.2026 ").replace("2026-03-15T", "15.03.2026 "),
         CLEAN.replace("2026-03-14T", "3/14/2026 ").replace("2026-03-15T", "3/15/2026 "),
         CLEAN.replace("|one|", "|a|b|c|").replace("|two|", "|two\nlines|"),

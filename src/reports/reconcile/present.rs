@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Case;
 use super::causes::{Cause, Line};
 use crate::model::{JobId, Resource, Time};
-use crate::query::Question;
+use crate::query::{Filters, Question};
 use crate::reports::number::exact;
 use crate::reports::{Audience, Cell, Column, Document, Error, Kind, Row, Table};
 use crate::rollup::{self, Amounts, Rollup, SacctSum};
@@ -150,7 +150,7 @@ pub fn document(case: &Case, lines: &[Line]) -> Result<Document, Error> {
         .for_each(|(&cause, amounts)| found.entry(cause).or_default().absorb(amounts));
     document.has_finding = found.contains_key(&Cause::Unexplained);
     found.iter().for_each(|(&cause, amounts)| describe(cause, amounts, resources, question, &mut document));
-    describe_sacct(case, &mut document)?;
+    describe_sacct(case, &lines, &mut document)?;
     Ok(document)
 }
 
@@ -187,9 +187,21 @@ fn describe(cause: Cause, amounts: &Amounts, resources: &[Resource], question: &
     document.text(sentence.to_owned() + &examples.collect::<String>());
 }
 
-fn describe_sacct(case: &Case, document: &mut Document) -> Result<(), Error> {
-    let filters =
-        crate::query::Filters { clusters: case.rollup.filters.clusters.clone(), ..case.question.filters.clone() };
+/// The filters that keep the jobs behind these rows.
+fn filters_of(case: &Case, lines: &[&Line]) -> Filters {
+    let mut filters = Filters { clusters: case.rollup.filters.clusters.clone(), ..case.question.filters.clone() };
+    let holders = || lines.iter().map(|line| &line.entry.holder);
+    if !case.is_complete && filters.accounts.is_empty() && holders().all(|holder| !holder.account.is_empty()) {
+        filters.accounts = holders().map(|holder| holder.account.clone()).collect();
+    }
+    if !case.is_complete && filters.users.is_empty() && holders().all(|holder| !holder.user.is_empty()) {
+        filters.users = holders().map(|holder| holder.user.clone()).collect();
+    }
+    filters
+}
+
+fn describe_sacct(case: &Case, lines: &[&Line], document: &mut Document) -> Result<(), Error> {
+    let filters = filters_of(case, lines);
     let sums = rollup::sacct_sums(&Rollup {
         resources: &[Resource::CPU],
         window: case.asked,

@@ -24,11 +24,9 @@ impl Allocations {
 
     pub fn decode(&mut self, jobs: &mut Jobs, batch: &mut Batch, names: &Names) {
         let mut ids = match self.tres {
-            Some(column) => jobs.column(column, |cell| {
-                self.whole.get(cell, || match Doubt::of(cell) {
-                    (Some(Doubt::Cut), _) => Ok(EMPTY),
-                    _ => name(Field::Tres, cell, names),
-                })
+            Some(column) => jobs.cached(column, &mut self.whole, |cell| match Doubt::of(cell) {
+                (Some(Doubt::Cut), _) => Ok(EMPTY),
+                _ => name(Field::Tres, cell, names),
             }),
             None if self.older == [None; 3] => return,
             None => vec![EMPTY; batch.len()],

@@ -1,70 +1,115 @@
 //! One thread's memory of cells it has seen, so that each distinct cell is checked and interned only once.
+//!
+//! Cells are hashed and compared as a fixed number of words. A branch on each one's length could not be predicted.
 
 use std::hash::BuildHasher;
 
-use hashbrown::HashTable;
+use crate::model::{Map, mix};
+use crate::slurm::table::Cell;
 
-/// Past this many cells the cache starts again, since a column of all-different values gains nothing from it.
-const CAPACITY: usize = 1 << 16;
+/// Past this many cells a table starts again, since a column of all-different values gains nothing from it.
+const CAPACITY: usize = 1 << 15;
+/// In words. Most names are short, and most lists of resources are long.
+pub const SHORT: usize = 2;
+pub const LONG: usize = 12;
 
-/// A cell's first and last bytes. They are all of a cell of up to 16 bytes.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Ends(u64, u64);
-
-struct Entry {
-    ends: Ends,
-    length: u32,
-    /// Where the bytes of a longer cell are kept.
-    offset: u32,
-    value: u32,
-}
+/// From the right offset on, this keeps any number of leading bytes.
+const MASKS: [[u8; 8 * LONG]; 2] = [[0xff; 8 * LONG], [0; 8 * LONG]];
 
 #[derive(Default)]
 pub struct Cache {
-    entries: HashTable<Entry>,
-    bytes: Vec<u8>,
-    hasher: foldhash::fast::RandomState,
+    pub short: Table<SHORT>,
+    pub long: Table<LONG>,
+    others: Map<Box<[u8]>, u32>,
 }
 
 impl Cache {
-    #[inline(always)]
+    /// For a cell of any length.
     pub fn get<E>(&mut self, cell: &[u8], compute: impl FnOnce() -> Result<u32, E>) -> Result<u32, E> {
-        let ends = ends(cell);
-        let is_long = cell.len() > 16;
-        let hash = if is_long { self.hasher.hash_one(cell) } else { self.hasher.hash_one(ends) };
-        let is_match = |entry: &Entry| {
-            entry.ends == ends
-                && entry.length as usize == cell.len()
-                && (!is_long || self.bytes[entry.offset as usize..][..cell.len()] == *cell)
-        };
-        match self.entries.find(hash, is_match) {
-            Some(entry) => Ok(entry.value),
-            None => compute().inspect(|&value| self.insert(hash, cell, value)),
+        if let Some(&value) = self.others.get(cell) {
+            return Ok(value);
         }
-    }
-
-    #[cold]
-    fn insert(&mut self, hash: u64, cell: &[u8], value: u32) {
-        if self.entries.len() >= CAPACITY || self.bytes.len() >= CAPACITY * 256 {
-            self.entries.clear();
-            self.bytes.clear();
+        if self.others.len() >= CAPACITY {
+            self.others.clear();
         }
-        let entry = Entry { ends: ends(cell), length: cell.len() as u32, offset: self.bytes.len() as u32, value };
-        self.bytes.extend_from_slice(cell);
-        self.entries.insert_unique(hash, entry, |entry| match entry.length {
-            ..=16 => self.hasher.hash_one(entry.ends),
-            length => self.hasher.hash_one(&self.bytes[entry.offset as usize..][..length as usize]),
-        });
+        compute().inspect(|&value| self.others.extend((cell.len() <= 4096).then(|| (cell.into(), value))))
     }
 }
 
-#[inline(always)]
-fn ends(cell: &[u8]) -> Ends {
-    if let (Some(first), Some(last)) = (cell.first_chunk(), cell.last_chunk()) {
-        Ends(u64::from_le_bytes(*first), u64::from_le_bytes(*last))
-    } else if let (Some(first), Some(last)) = (cell.first_chunk(), cell.last_chunk()) {
-        Ends(u32::from_le_bytes(*first).into(), u32::from_le_bytes(*last).into())
-    } else {
-        Ends(cell.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)), 0)
+/// A cell, filled up with zeros. The last byte is its length.
+#[derive(Clone, Copy)]
+pub struct Key<const WORDS: usize>([u64; WORDS]);
+
+impl<const WORDS: usize> Key<WORDS> {
+    /// Nothing if the cell is too long, or too near the end of its block.
+    #[inline(always)]
+    pub fn new(Cell { onwards, length }: Cell) -> Option<Key<WORDS>> {
+        let words = onwards.get(..8 * WORDS).filter(|_| length < 8 * WORDS)?.as_chunks::<8>().0;
+        let masks = MASKS.as_flattened()[8 * LONG - length..][..8 * WORDS].as_chunks::<8>().0;
+        let mut key = [0; WORDS];
+        for index in 0..WORDS {
+            key[index] = u64::from_le_bytes(words[index]) & u64::from_le_bytes(masks[index]);
+        }
+        key[WORDS - 1] |= (length as u64) << 56;
+        Some(Key(key))
+    }
+
+    #[inline(always)]
+    fn equals(&self, other: &Key<WORDS>) -> bool {
+        (0..WORDS).fold(0, |difference, index| difference | (self.0[index] ^ other.0[index])) == 0
+    }
+}
+
+/// A hash table with linear probing. A general one takes twice the instructions for a look-up.
+pub struct Table<const WORDS: usize> {
+    /// Indexes `entries`, or is too large to. Most are, so that probes are short.
+    places: Vec<u16>,
+    entries: Vec<(Key<WORDS>, u32)>,
+    seeds: [u64; WORDS],
+}
+
+impl<const WORDS: usize> Default for Table<WORDS> {
+    fn default() -> Table<WORDS> {
+        let hasher = foldhash::fast::RandomState::default();
+        Table { places: Vec::new(), entries: Vec::new(), seeds: std::array::from_fn(|index| hasher.hash_one(index)) }
+    }
+}
+
+impl<const WORDS: usize> Table<WORDS> {
+    #[inline(always)]
+    fn first_place(&self, key: &Key<WORDS>) -> usize {
+        let word = |index: usize| key.0[index] ^ self.seeds[index];
+        let hash = (0..WORDS / 2).fold(0, |hash, pair| hash ^ mix(word(2 * pair), word(2 * pair + 1)));
+        (hash.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize & self.places.len().wrapping_sub(1)
+    }
+
+    #[inline(always)]
+    pub fn get(&self, key: &Key<WORDS>) -> Option<u32> {
+        let mut place = self.first_place(key);
+        loop {
+            let (other, value) = self.entries.get(usize::from(*self.places.get(place)?))?;
+            if other.equals(key) {
+                return Some(*value);
+            }
+            place = (place + 1) & (self.places.len() - 1);
+        }
+    }
+
+    pub fn insert(&mut self, key: Key<WORDS>, value: u32) {
+        if self.entries.len() >= CAPACITY {
+            (self.places, self.entries) = Default::default();
+        }
+        self.entries.push((key, value));
+        let mut first_new = self.entries.len() - 1;
+        if self.places.len() < 8 * self.entries.len() {
+            (self.places, first_new) = (vec![u16::MAX; (16 * self.entries.len()).next_power_of_two()], 0);
+        }
+        for index in first_new..self.entries.len() {
+            let mut place = self.first_place(&self.entries[index].0);
+            while self.places[place] != u16::MAX {
+                place = (place + 1) & (self.places.len() - 1);
+            }
+            self.places[place] = index as u16;
+        }
     }
 }

@@ -1,13 +1,13 @@
 //! Decoding one block of cells.
 
 use super::allocation::Allocations;
-use super::cache::Cache;
+use super::cache::{Cache, Key, SHORT, Table};
 use super::steps::Steps;
 use super::times::Times;
 use super::{PLAIN, Reading, Remarks};
 use crate::model::names::EMPTY;
-use crate::model::{Batch, Column, Field, Fields, JobId, Names, Resources, hostlist, state};
-use crate::slurm::table::{self, Cells, Doubt, Layout, Row};
+use crate::model::{Batch, Column, Field, Fields, JobId, Names, Resources, hostlist, state, vectorized};
+use crate::slurm::table::{self, Cell, Cells, Doubt, Layout, Row};
 use crate::slurm::{Error, Fault, Problem, values};
 
 /// The job rows of a block, and the faults found in them so far.
@@ -40,6 +40,52 @@ impl Jobs<'_> {
         let values = self.rows.iter().map(value).collect();
         failures.into_iter().for_each(|(row, problem)| self.fail(row, column, problem));
         values
+    }
+
+    /// The same, where `read` is needed only once for each distinct cell.
+    pub fn cached(
+        &mut self,
+        column: usize,
+        cache: &mut Cache,
+        read: impl Fn(&[u8]) -> Result<u32, Problem>,
+    ) -> Vec<u32> {
+        let mut sample = self.rows.iter().step_by(self.rows.len() / 16 + 1);
+        let (mut values, missed) = match sample.all(|&row| self.cells.get(row, column).len() < 8 * SHORT) {
+            true => self.look_up(column, &mut cache.short, &read),
+            false => self.look_up(column, &mut cache.long, &read),
+        };
+        for job in missed {
+            let (row, cells) = (self.rows[job], self.cells);
+            match cache.get(cells.get(row, column), || read(cells.get(row, column))) {
+                Ok(value) => values[job] = value,
+                Err(problem) => self.fail(row, column, problem),
+            }
+        }
+        values
+    }
+
+    /// The values, and the jobs whose cells are bad or make no key.
+    fn look_up<const WORDS: usize>(
+        &self,
+        column: usize,
+        table: &mut Table<WORDS>,
+        read: &dyn Fn(&[u8]) -> Result<u32, Problem>,
+    ) -> (Vec<u32>, Vec<usize>) {
+        let (mut values, mut missed) = (vec![0; self.rows.len()], Vec::new());
+        let cells = self.cells.column(&self.rows, column);
+        let mut learn = |table: &mut Table<WORDS>, job: usize, cell: Cell| {
+            let learnt =
+                Key::new(cell).and_then(|key| read(cell.bytes()).ok().inspect(|&value| table.insert(key, value)));
+            missed.extend(learnt.is_none().then_some(job));
+            learnt.unwrap_or(0)
+        };
+        vectorized!(for (job, (cell, value)) in cells.zip(&mut values).enumerate() {
+            *value = match Key::new(cell).and_then(|key| table.get(&key)) {
+                Some(known) => known,
+                None => learn(table, job, cell),
+            };
+        });
+        (values, missed)
     }
 }
 
@@ -94,7 +140,7 @@ impl<'a> Decoder<'a> {
             batch[*field] = Column::from(match *field {
                 Field::RawId | Field::ReservationId => jobs.column(*column, id_number),
                 Field::Limit => jobs.column(*column, |cell| Ok(time_limit(cell, in_minutes))),
-                field => jobs.column(*column, |cell| cache.get(cell, || name(field, cell, names))),
+                field => jobs.cached(*column, cache, |cell| name(field, cell, names)),
             });
         }
         self.times.decode(&mut jobs, &mut batch);
@@ -127,10 +173,12 @@ impl<'a> Decoder<'a> {
         let (mut numbers, mut parts) = (Vec::with_capacity(cells.rows.len()), Vec::with_capacity(cells.rows.len()));
         let (mut steps, mut previous) = (Vec::new(), None);
         jobs.rows.reserve(cells.rows.len());
-        for &row in &cells.rows {
-            let cell = cells.get(row, column);
-            let parsed = JobId::parse_prefix(cell).filter(|(_, rest)| rest.is_empty() || rest[0] == b'.');
-            let Some((id, step)) = parsed.or_else(|| odd_id(cell, cells.optional(row, raw_column))) else {
+        for (&row, cell) in cells.rows.iter().zip(cells.column(&cells.rows, column)) {
+            let parsed = JobId::parse_prefix(cell.onwards).and_then(|(id, rest)| {
+                let step = cell.onwards.get(cell.onwards.len() - rest.len()..cell.length)?;
+                step.first().is_none_or(|&byte| byte == b'.').then_some((id, step))
+            });
+            let Some((id, step)) = parsed.or_else(|| odd_id(cell.bytes(), cells.optional(row, raw_column))) else {
                 self.reject(jobs, row, column);
                 continue;
             };
@@ -142,7 +190,7 @@ impl<'a> Decoder<'a> {
                 numbers.push(id.number);
                 parts.push(id.part);
                 jobs.rows.push(row);
-            } else if step == b".0" && !follows_job && is_owned(row) {
+            } else if step.trim_ascii_end() == b".0" && !follows_job && is_owned(row) {
                 jobs.fail(row, column, Problem::JobAsStep);
             } else {
                 jobs.remarks.steps += 1;
@@ -170,7 +218,7 @@ impl<'a> Decoder<'a> {
     }
 }
 
-/// An id with spaces or quotes around it, or one that is cut off but still tells enough.
+/// An id with spaces or quotes around it, that of waiting tasks, or one that is cut off but still tells enough.
 #[cold]
 fn odd_id<'a>(cell: &'a [u8], raw: &'a [u8]) -> Option<(JobId, &'a [u8])> {
     let (doubt, text) = Doubt::of(cell);

@@ -3,9 +3,9 @@
 use super::Reading;
 use super::cache::Cache;
 use super::decoder::{Jobs, time_limit};
-use crate::model::{Batch, Field, Time, mark, state};
+use crate::model::{Batch, Field, Time, mark, state, vectorized};
 use crate::slurm::clock::{Clock, Stamp};
-use crate::slurm::table::{self, Doubt, Layout, Row};
+use crate::slurm::table::{self, Cell, Doubt, Layout, Row};
 use crate::slurm::{Problem, values};
 
 /// Stands beside the bits of [`mark`] for a job that is still waiting.
@@ -65,17 +65,27 @@ impl Times {
     /// Reads the usual rows a column at a time, and then looks at each of the others whole.
     pub fn decode(&mut self, jobs: &mut Jobs, batch: &mut Batch) {
         let (columns, len, cells) = (self.columns, batch.len(), jobs.cells);
-        let mut stamps = |column: Option<usize>| match column {
-            Some(column) => {
-                jobs.rows.iter().map(|&row| self.clock.usual(cells.get(row, column)).unwrap_or(0)).collect()
+        let mut stamps = |column: Option<usize>| {
+            let mut times = vec![0; len];
+            if let Some(column) = column {
+                let cells = cells.column(&jobs.rows, column);
+                vectorized!(for (time, cell) in times.iter_mut().zip(cells) {
+                    *time = self.clock.usual(cell).unwrap_or(0);
+                });
             }
-            None => vec![0; len],
+            times
         };
         let [mut submit, mut eligible, mut start, mut end] =
             [columns.submit, columns.eligible, columns.start, columns.end].map(&mut stamps);
         let duration = |&row: &Row, column| values::duration(cells.get(row, column)).unwrap_or(u32::MAX);
         let mut suspended: Vec<u32> = match (columns.suspended, columns.elapsed) {
-            (Some(column), _) => jobs.rows.iter().map(|row| duration(row, column)).collect(),
+            (Some(column), _) => {
+                let seconds = |cell: Cell| match cell.exactly() {
+                    Some(text) if *text == *b"00:00:00" => 0,
+                    _ => values::duration(cell.bytes()).unwrap_or(u32::MAX),
+                };
+                cells.column(&jobs.rows, column).map(seconds).collect()
+            }
             (None, Some(column)) => {
                 let missing = |(job, row)| {
                     let (held, elapsed) = (Time::saturating_sub(end[job], start[job]), duration(row, column));
@@ -90,21 +100,21 @@ impl Times {
             (None, None) => vec![0; len],
         };
         let mut marks = match columns.state {
-            Some(column) => jobs.column(column, |cell| self.states.get(cell, || Ok(state_marks(cell)))),
+            Some(column) => jobs.cached(column, &mut self.states, |cell| Ok(state_marks(cell))),
             None => vec![0; len],
         };
 
-        for job in 0..len {
-            let unread =
-                (submit[job] == 0 && columns.submit.is_some()) | (eligible[job] == 0 && columns.eligible.is_some());
-            if !(unread
-                | (start[job] == 0)
-                | (end[job] <= start[job])
-                | (suspended[job] == u32::MAX)
-                | (marks[job] == PENDING))
-            {
-                continue;
-            }
+        let mut is_unusual = vec![0u32; len];
+        let (has_submit, has_eligible) = (columns.submit.is_some(), columns.eligible.is_some());
+        vectorized!(for (job, flag) in is_unusual.iter_mut().enumerate() {
+            let [submit, eligible, start, end, suspended, marks] =
+                [&submit[..len], &eligible[..len], &start[..len], &end[..len], &suspended[..len], &marks[..len]];
+            let is_unread = ((submit[job] == 0) & has_submit) | ((eligible[job] == 0) & has_eligible);
+            let is_odd =
+                (start[job] == 0) | (end[job] <= start[job]) | (suspended[job] == u32::MAX) | (marks[job] == PENDING);
+            *flag = u32::from(is_unread | is_odd);
+        });
+        for job in is_unusual.iter().enumerate().filter(|&(_, &flag)| flag != 0).map(|(job, _)| job) {
             let row = jobs.rows[job];
             let times = self.resolve(jobs, row, marks[job]).unwrap_or_else(|(column, problem)| {
                 jobs.fail(row, column, problem);

@@ -46,6 +46,34 @@ pub struct Row {
     pub line: u32,
 }
 
+/// A cell in its block. Readers can take whole words from it, and ignore what lies beyond its end.
+#[derive(Clone, Copy)]
+pub struct Cell<'a> {
+    pub onwards: &'a [u8],
+    /// With any carriage return.
+    pub length: usize,
+}
+
+impl<'a> Cell<'a> {
+    #[inline(always)]
+    fn at(bytes: &'a [u8], starts: &[u32], row: Row) -> Cell<'a> {
+        let (next, start) = (starts[row.first as usize + 1], starts[row.first as usize]);
+        Cell { onwards: &bytes[start as usize..], length: (next - start - 1) as usize }
+    }
+
+    #[inline(always)]
+    pub fn bytes(self) -> &'a [u8] {
+        let cell = &self.onwards[..self.length];
+        cell.strip_suffix(b"\r").unwrap_or(cell)
+    }
+
+    /// The cell, if it is exactly so long.
+    #[inline(always)]
+    pub fn exactly<const LENGTH: usize>(self) -> Option<&'a [u8; LENGTH]> {
+        self.onwards.first_chunk().filter(|_| self.length == LENGTH)
+    }
+}
+
 /// Ordinary rows point into the text as it was read. Any other row is copied to the end of it.
 #[derive(Debug, Default)]
 pub struct Cells {
@@ -70,10 +98,14 @@ impl Cells {
 
     #[inline(always)]
     pub fn get(&self, row: Row, column: usize) -> &[u8] {
-        let at = row.first as usize + column;
-        let bounds = &self.starts[at..at + 2];
-        let cell = &self.bytes[bounds[0] as usize..bounds[1] as usize - 1];
-        cell.strip_suffix(b"\r").unwrap_or(cell)
+        Cell::at(&self.bytes, &self.starts[column..], row).bytes()
+    }
+
+    /// One column of these rows.
+    #[inline(always)]
+    pub fn column<'a>(&'a self, rows: &'a [Row], column: usize) -> impl Iterator<Item = Cell<'a>> {
+        let (bytes, starts) = (&self.bytes[..], self.starts.get(column..).unwrap_or_default());
+        rows.iter().map(move |&row| Cell::at(bytes, starts, row))
     }
 
     /// A cell of a column that the table may lack.

@@ -101,7 +101,9 @@ impl Layout {
         let titled = best.names.iter().filter(|name| !name.is_empty()).count();
         let has_figures =
             best.names.iter().any(|name| name.starts_with(|c: char| c.is_ascii_digit()) && name.len() > 4);
-        (best.known() >= 2 && best.known() * 3 > titled && !has_figures).then_some(best)
+        // Sites add columns of their own, however many.
+        let is_slurms = best.known() >= 2 && best.known() * 3 > titled.min(12);
+        (is_slurms && !has_figures).then_some(best)
     }
 
     /// The layout of a table with no header, if its first lines fit the columns that the user names.

@@ -4,12 +4,14 @@ mod cells;
 mod fit;
 mod fixed;
 mod layout;
+mod noise;
 mod scan;
 mod split;
 
-pub use cells::{Cells, Doubt, Row, text, trim};
+pub use cells::{Cell, Cells, Doubt, Row, text, trim};
 pub use layout::{Layout, Syntax};
-pub use split::{OddRow, odd_row, split};
+pub use noise::{OddRow, odd_row};
+pub use split::split;
 
 /// The lines of `text`, each with its offset and without its line end.
 pub fn lines(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {

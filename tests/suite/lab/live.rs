@@ -12,7 +12,9 @@ fn awkward_jobs_are_the_same_live_and_from_an_export() {
     let [requeued, resized, suspended] =
         ["-c 16", "-N 2 -n 8 --ntasks-per-node=4", "-c 8"].map(|shape| lab.start("ana", shape));
     lab.shell(&format!("sleep 2; scontrol requeue {requeued}; scontrol update jobid={resized} nodelist=cpu01; scontrol suspend {suspended}"));
-    lab.until(&format!("scontrol update jobid={requeued} starttime=now; squeue -j {requeued} -t running -h | grep ."));
+    lab.until(&format!(
+        "scontrol update jobid={requeued} starttime=now || true; squeue -j {requeued} -t running -h | grep ."
+    ));
     lab.shell(&format!("sleep 3; scontrol resume {suspended}; sleep 3; scancel -u ana"));
     lab.drain();
 

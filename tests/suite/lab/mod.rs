@@ -83,8 +83,8 @@ impl Lab {
             .to_owned()
     }
 
-    pub fn set_for_slurmdbd(&self, line: &str) {
-        self.shell(&format!("echo {line} >> $LAB/slurmdbd.conf; $TOOLS/slurm-lab restart-dbd"));
+    pub fn set_for_slurmdbd(&self, settings: &str) {
+        self.shell(&format!("printf '%s\\n' {settings} >> $LAB/slurmdbd.conf; $TOOLS/slurm-lab restart-dbd"));
     }
 
     /// Edits slurm.conf with sed, and starts the controller again.
@@ -136,7 +136,10 @@ impl Lab {
     pub fn example(&self, name: &str) -> String {
         let text = std::fs::read_to_string(format!("{ROOT}/examples/{name}")).unwrap();
         let ledger = self.place.path("ledger").display().to_string();
-        let text = text.replace("/usr/local/bin", &self.folder).replace("/var/lib/sledger", &ledger);
+        let text = text
+            .replace("/usr/local/bin", &self.folder)
+            .replace("/etc/slurm", &self.folder)
+            .replace("/var/lib/sledger", &ledger);
         self.place.write(name, &text);
         self.shell(&format!("install -m {} {name} $LAB/", if text.starts_with("#!") { 755 } else { 644 }));
         text

@@ -55,7 +55,7 @@ fn command_line(dice: &mut Dice, is_old: bool) -> String {
     let window = dice.pick(&[
         "start=2026-03-01 end=2026-04-01",
         "start=2026-03-23 end=2026-03-30",
-        "Start=2026-02-01 End=2026-05-01",
+        "Start=2026-02-01 End=2026-04-12",
         "start=02/10/26 end=02/20/26",
         "start=041426 end=2026-04-18",
         "start=2026-01-01 end=2026-01-05",
