@@ -102,7 +102,7 @@ pub fn billing(source: &Source, question: &Question, trial: Trial) -> Result<Doc
             index: if total.is_unknown(Billing::EXACT) { Billing::STORED } else { Billing::EXACT },
             ..exact
         };
-        document.overview = Some(overview::of_usage(question, &data, &meter, &[shown], &groups)?);
+        document.overview = Some(overview::of_usage(question, &data, &meter, &[shown], &groups, Vec::new())?);
     }
     let by_name =
         matches!(groups.first(), Some(Group::Job | Group::Array | Group::Node | Group::Size)) && question.top.is_none();

@@ -122,18 +122,19 @@ pub fn period_labels(question: &Question, periods: &Periods) -> Option<Vec<(Stri
 
 /// Compares as people do, so that `n9` comes before `n10`.
 pub fn natural(a: &str, b: &str) -> Ordering {
-    fn pieces(text: &str) -> impl Iterator<Item = (usize, &[u8])> {
-        text.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()).map(|piece| {
-            match piece[0].is_ascii_digit() {
-                true => (
-                    piece.iter().skip_while(|&&digit| digit == b'0').count(),
-                    &piece[piece.iter().take_while(|&&digit| digit == b'0').count()..],
-                ),
-                false => (usize::MAX, piece),
-            }
+    fn pieces(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
+        text.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()).map(|piece| match piece[0].is_ascii_digit() {
+            true => (
+                piece.iter().skip_while(|&&digit| digit == b'0').count(),
+                &piece[piece.iter().take_while(|&&digit| digit == b'0').count()..],
+            ),
+            false => (usize::MAX, piece),
         })
     }
-    pieces(a).cmp(pieces(b)).then_with(|| a.cmp(b))
+    let (a, b) = (a.as_bytes(), b.as_bytes());
+    let common = a.iter().zip(b).take_while(|(a, b)| a == b).count();
+    let start = common - a[..common].iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+    pieces(&a[start..]).cmp(pieces(&b[start..])).then_with(|| a.cmp(b))
 }
 
 struct Lines {

@@ -5,6 +5,9 @@ use super::{Cell, Kind};
 /// Appends `value / divisor` with up to six decimals and no trailing zeros.
 pub fn push_plain(text: &mut Vec<u8>, value: i128, divisor: i128) {
     const MILLION: u64 = 1_000_000;
+    if value == 0 {
+        return text.push(b'0');
+    }
     let (size, divisor) = (value.unsigned_abs(), divisor.unsigned_abs());
     // Nearly every figure fits 64 bits, in which division is many times quicker.
     let (mut whole, mut millionths) = match (u64::try_from(size), u32::try_from(divisor).map(u64::from)) {
@@ -26,7 +29,8 @@ pub fn push_plain(text: &mut Vec<u8>, value: i128, divisor: i128) {
     );
     if millionths > 0 {
         text.push(b'.');
-        text.extend_from_slice(digits.format(MILLION + millionths)[1..].trim_end_matches('0').as_bytes());
+        text.extend_from_slice(&digits.format(MILLION + millionths).as_bytes()[1..]);
+        text.truncate(text.len() - text.iter().rev().take_while(|&&digit| digit == b'0').count());
     }
 }
 

@@ -116,12 +116,14 @@ fn chart_periods(question: &Question, window: Span, most: u32) -> (Every, Period
     (every, periods, labels)
 }
 
+/// `gpu_seconds` are by type. If there are none, they are summed here.
 pub fn of_usage(
     question: &Question,
     data: &Data,
     meter: &dyn Meter,
     quantities: &[Quantity],
     groups: &[Group],
+    gpu_seconds: Vec<(String, i128)>,
 ) -> Result<Overview, Error> {
     let is_stackable = |group: &&Group| !matches!(group, Group::Job | Group::Array | Group::Node);
     let default = if question.filters.accounts.is_empty() && question.filters.users.is_empty() {
@@ -178,11 +180,18 @@ pub fn of_usage(
         );
     }
     if !totals.witness.gpu_types.is_empty() {
-        let types = Plan::new(&gpu_meter(), GPUS, &question.filters).run(data, &Periods::cut_at(data.window, []))?;
-        let bars = series(&types, data, Field::GpuType, 0, unit.seconds() as f64, 1)
-            .into_iter()
-            .map(|(name, amounts)| (name, amounts[0]))
-            .collect();
+        let divisor = unit.seconds() as f64;
+        let mut bars: Vec<_> =
+            gpu_seconds.into_iter().map(|(name, seconds)| (name, seconds as f64 / divisor)).collect();
+        if bars.is_empty() {
+            let types =
+                Plan::new(&gpu_meter(), GPUS, &question.filters).run(data, &Periods::cut_at(data.window, []))?;
+            bars.extend(
+                series(&types, data, Field::GpuType, 0, divisor, 1)
+                    .into_iter()
+                    .map(|(name, amounts)| (name, amounts[0])),
+            );
+        }
         overview.rankings.push(Ranking::top(format!("GPU types, in GPU {}", unit.name()), Some(Group::GpuType), bars));
     }
     if groups.contains(&Group::Node)

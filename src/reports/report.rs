@@ -99,7 +99,12 @@ pub fn report(source: &Source, question: &Question) -> Result<Document, Error> {
     }
     if question.overview {
         quantities.truncate(3);
-        document.overview = Some(overview::of_usage(question, &data, &meter, &quantities, &groups)?);
+        let of_type = |quantity: &Quantity| {
+            let seconds = totals.rows.iter().map(|row| row.figures.sum(quantity.index)).sum();
+            Some((quantity.resource.as_ref()?.gpu_type()?.to_owned(), seconds))
+        };
+        let gpu_seconds = types.iter().filter_map(of_type).collect();
+        document.overview = Some(overview::of_usage(question, &data, &meter, &quantities, &groups, gpu_seconds)?);
     }
     let table = grouped::table(question, &data, &periods, &groups, totals, columns)?;
     document.notes.extend((table.rows.count() == 0).then(|| notes::no_rows(question, &data)));

@@ -2,11 +2,18 @@
 
 use crate::model::Map;
 
+/// The table of a level has no more places than this.
+const TABLE_BITS: u32 = 20;
+
 /// Numbers the pairs of a parent, which is a dense number itself, and any value.
 ///
-/// A parent nearly always comes with the value it came with last, so that is tried before the hash map is.
+/// Where both are small, a table remembers the answer. Otherwise a parent nearly always comes with the value it came
+/// with last, so that is tried before the hash map is.
 #[derive(Default)]
 pub struct Level {
+    /// One more than the number, by parent and then by value. Values take `value_bits`.
+    table: Vec<u32>,
+    value_bits: u32,
     recent: Vec<Recent>,
     others: Map<(u32, u32), u32>,
     pairs: Vec<(u32, u32)>,
@@ -25,13 +32,35 @@ const UNSEEN: Recent = Recent { value: u32::MAX, number: u32::MAX, is_mapped: fa
 impl Level {
     #[inline(always)]
     pub fn number(&mut self, parent: u32, value: u32) -> u32 {
-        match self.recent.get(parent as usize) {
-            Some(recent) if recent.value == value && recent.number != u32::MAX => recent.number,
+        match self.place(parent, value).and_then(|place| self.table.get(place)) {
+            Some(&known) if known != 0 => known - 1,
             _ => self.look_up(parent, value),
         }
     }
 
+    #[inline(always)]
+    fn place(&self, parent: u32, value: u32) -> Option<usize> {
+        (value >> self.value_bits == 0).then_some((parent as usize) << self.value_bits | value as usize)
+    }
+
     fn look_up(&mut self, parent: u32, value: u32) -> u32 {
+        let number = match self.recent.get(parent as usize) {
+            Some(recent) if recent.value == value && recent.number != u32::MAX => recent.number,
+            _ => self.look_up_in_map(parent, value),
+        };
+        let bits = u32::BITS - value.leading_zeros();
+        if bits > self.value_bits && self.recent.len() << bits <= 1 << TABLE_BITS {
+            self.value_bits = bits;
+            self.table.clear();
+        }
+        if let Some(place) = self.place(parent, value).filter(|&place| place < 1 << TABLE_BITS) {
+            self.table.resize(self.table.len().max(place + 1), 0);
+            self.table[place] = number + 1;
+        }
+        number
+    }
+
+    fn look_up_in_map(&mut self, parent: u32, value: u32) -> u32 {
         if self.recent.len() <= parent as usize {
             self.recent.resize(parent as usize + 1, UNSEEN);
         }

@@ -52,8 +52,15 @@ impl<'a> Plan<'a> {
             Tally::add,
         )?;
         let mut totals = Totals { fields: self.by.to_vec(), rows: Vec::new(), witness: Witness::default() };
-        for (rows, witness) in tallies.into_par_iter().map(Tally::finish).collect::<Vec<_>>() {
-            totals.rows.extend(rows);
+        let mut finished: Vec<_> = tallies.into_par_iter().map(Tally::finish).collect();
+        // The largest list grows where it is, which saves a copy of it.
+        finished.sort_by_key(|(rows, _)| std::cmp::Reverse(rows.len()));
+        for (mut rows, witness) in finished {
+            if totals.rows.is_empty() {
+                totals.rows = rows
+            } else {
+                totals.rows.append(&mut rows)
+            }
             totals.witness.absorb(witness);
         }
         regroup(&mut totals.rows);

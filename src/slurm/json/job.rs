@@ -6,6 +6,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
+use crate::model::{Field, Fields};
 use crate::slurm::table::Cells;
 
 pub const COLUMNS: [&str; 25] = [
@@ -237,7 +238,7 @@ fn nested<'a, T: Deserialize<'a> + Default>(raw: Option<&'a RawValue>) -> serde_
 }
 
 /// Adds the row of the job in `text`, and those of its steps.
-pub fn push(text: &str, line: usize, with_steps: bool, cells: &mut Cells) -> serde_json::Result<()> {
+pub fn push(text: &str, line: usize, fields: Fields, cells: &mut Cells) -> serde_json::Result<()> {
     let job: Job = serde_json::from_str(text)?;
     let mut push_row = |row: &[(&str, Cow<str>)]| {
         let mut given = row.iter().peekable();
@@ -246,7 +247,7 @@ pub fn push(text: &str, line: usize, with_steps: bool, cells: &mut Cells) -> ser
         cells.push_row(line, COLUMNS.iter().map(cell));
     };
     let id = job.id();
-    let steps: Vec<Step> = nested(job.steps.filter(|_| with_steps))?;
+    let steps: Vec<Step> = nested(job.steps.filter(|_| fields.has_any(Fields::FROM_STEPS)))?;
     let (time, (state, is_old_schema)) = (&job.time, job.state()?);
     let mut start = time.start.or_zero();
     // Before 22.05.8, `start` holds the eligible time.
@@ -280,8 +281,8 @@ pub fn push(text: &str, line: usize, with_steps: bool, cells: &mut Cells) -> ser
         ("TimelimitRaw", time.limit.cell()),
         ("NodeList", job.nodes.cell()),
         ("AllocTRES", list(&job.tres.allocated)),
-        ("ReqTRES", list(&nested::<Vec<Count>>(job.tres.requested)?)),
-        ("TotalCPU", time.total.cell()),
+        ("ReqTRES", list(&nested::<Vec<Count>>(job.tres.requested.filter(|_| fields.has(Field::ReqTres)))?)),
+        ("TotalCPU", if fields.has(Field::CpuUsed) { time.total.cell() } else { "".into() }),
         ("ConsumedEnergyRaw", energy.cell()),
     ]);
     for step in &steps {

@@ -8,12 +8,10 @@ use super::input::Input;
 use super::records::{Decoder, Reading, Remarks};
 use super::table::{Cells, Layout};
 use super::{Error, Fault, Problem};
-use crate::model::Fields;
 
 pub fn read(input: Input, reading: Reading) -> Result<Remarks, Error> {
     let file = input.name.clone();
     let layout = Layout::of(&job::COLUMNS);
-    let with_steps = reading.fields.has_any(Fields::FROM_STEPS);
     blocks::read(scanner::Scanner::new(input.stream_from(0)), (&file, 0), &reading, || {
         let (mut decoder, mut cells) = (Decoder::new(&layout, reading), Cells::default());
         move |block: &mut scanner::Jobs| {
@@ -21,7 +19,7 @@ pub fn read(input: Input, reading: Reading) -> Result<Remarks, Error> {
             for (line, range) in &block.jobs {
                 let bytes = &block.bytes[range.clone()];
                 let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
-                if let Err(error) = job::push(&text, *line, with_steps, &mut cells) {
+                if let Err(error) = job::push(&text, *line, reading.fields, &mut cells) {
                     let place = text.lines().nth(error.line().saturating_sub(1)).unwrap_or("").as_bytes();
                     let near = place.get(error.column().saturating_sub(60)..).unwrap_or(place).trim_ascii();
                     let message = error.to_string();

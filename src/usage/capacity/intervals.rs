@@ -5,6 +5,7 @@ use crate::model::suspension::Suspension;
 use crate::model::{Batch, Field, Fields, Map, Span};
 use crate::query::Filters;
 use crate::source::Data;
+use crate::usage::derived::gather;
 use crate::usage::meter::{Counts, Meter};
 use crate::usage::shapes::{Cut, ESTIMATED, Shapes};
 use crate::usage::{Error, Selector, Witness};
@@ -124,31 +125,39 @@ impl Collector<'_> {
         let (kinds, places) = self.shapes.of(batch, &rows);
         self.own.witness.see(batch, &rows);
         let known = self.shapes.places.as_ref().expect("runs are cut by node");
-        let cluster = |index: &usize| batch[Field::Cluster].get(rows[*index] as usize);
-        let indexes: Vec<usize> = (0..rows.len()).collect();
-        for indexes in indexes.chunk_by(|a, b| cluster(a) == cluster(b)) {
-            let lists = self.collected.nodes.entry(cluster(&indexes[0])).or_default();
+        let [clusters, lists, from, until, suspended, ids, names] = [
+            Field::Cluster,
+            Field::NodeList,
+            Field::From,
+            Field::Until,
+            Field::Suspended,
+            Field::ReservationId,
+            Field::Reservation,
+        ]
+        .map(|field| gather(batch, field, &rows));
+        self.own.lack_nodes |= lists.contains(&ABSENT);
+        self.own.lack_reservations |= batch[Field::ReservationId].constant() == Some(0) && names.contains(&ABSENT);
+        let mut next = 0;
+        for same in clusters.chunk_by(|a, b| a == b) {
+            let lists = self.collected.nodes.entry(same[0]).or_default();
             lists.resize(data.names.read(Field::Node).size() as usize, Vec::new());
-            for &index in indexes {
-                let row = rows[index] as usize;
-                let (id, name) = (batch[Field::ReservationId].get(row), batch[Field::Reservation].get(row));
-                self.own.lack_nodes |= batch[Field::NodeList].get(row) == ABSENT;
-                self.own.lack_reservations |= name == ABSENT && batch[Field::ReservationId].constant() == Some(0);
-                let (suspension, mut detail) = (Suspension::of(batch, row, &data.names), 0);
-                if suspension.is_some() || id != 0 || name > EMPTY {
+            for index in next..next + same.len() {
+                let (held, mut detail) = (Span::new(from[index], until[index]), 0);
+                if suspended[index] != 0 || ids[index] != 0 || names[index] > EMPTY {
                     self.own.details.push(Detail {
-                        suspension,
-                        reservation_id: id,
-                        reservation: data.names.text(Field::Reservation, name),
+                        suspension: Suspension::of(batch, rows[index] as usize, &data.names),
+                        reservation_id: ids[index],
+                        reservation: data.names.text(Field::Reservation, names[index]),
                     });
                     detail = self.own.details.len() as u32;
                 }
                 let nodes = known.nodes(&places[index]);
                 for part in self.shapes.kinds[kinds[index] as usize].clone() {
                     let node = nodes.get(self.shapes.parts[part as usize].node as usize).copied().unwrap_or(EMPTY);
-                    lists[node as usize].push(Interval { held: batch.held(row), part, detail });
+                    lists[node as usize].push(Interval { held, part, detail });
                 }
             }
+            next += same.len();
         }
         Ok(())
     }

@@ -159,25 +159,26 @@ impl Timeline<'_> {
                 }
             });
         }
-        let certain: Vec<&Interval> =
-            runs.iter().filter(|run| trusts_estimates || !intervals.is_estimated[run.part as usize]).collect();
         for resource in 0..width {
-            // When a run was suspended is not known, so its CPUs prove no overcommitment.
-            let is_paused = |run: &Interval| {
-                cpu == Some(resource) && intervals.detail(run).is_some_and(|detail| detail.suspension.is_some())
+            let certain = |run: &Interval| {
+                // When a run was suspended is not known, so its CPUs prove no overcommitment.
+                let is_paused =
+                    cpu == Some(resource) && intervals.detail(run).is_some_and(|detail| detail.suspension.is_some());
+                let is_certain = !is_paused && (trusts_estimates || !intervals.is_estimated[run.part as usize]);
+                (run.held, intervals.counts(run)[resource] * u64::from(is_certain))
             };
-            self.sweep(
-                resource,
-                certain.iter().filter(|run| !is_paused(run)).map(|run| (run.held, intervals.counts(run)[resource])),
-            );
+            self.sweep(resource, runs.iter().map(certain));
         }
     }
 
     /// Finds the moments at which more of a resource was allocated than existed.
-    fn sweep(&mut self, resource: usize, runs: impl Iterator<Item = (Span, u64)>) {
+    fn sweep(&mut self, resource: usize, runs: impl Iterator<Item = (Span, u64)> + Clone) {
         let Some(smallest) = self.sizes.iter().skip(resource).step_by(self.width).flatten().copied().min() else {
             return;
         };
+        if surely_fit(runs.clone(), smallest) {
+            return;
+        }
         let mut ending: BinaryHeap<Reverse<(u32, u64)>> = BinaryHeap::new();
         let (mut held, mut since, mut hint) = (0u64, 0, 0);
         let mut advance = |to: u32, held: u64| {
@@ -201,6 +202,31 @@ impl Timeline<'_> {
             ending.push(Reverse((span.end, count)));
         }
     }
+}
+
+/// Whether runs that are sorted by their start never hold more than `size`. Unlike a sweep, this needs no order of ends.
+fn surely_fit(runs: impl Iterator<Item = (Span, u64)>, size: u64) -> bool {
+    /// With more runs at once, a sweep is quicker.
+    const MOST: usize = 256;
+    let (mut active, mut length, mut held) = ([(0, 0); MOST], 0, 0);
+    for (span, count) in runs {
+        active[length] = (span.end, count);
+        (length, held) = (length + usize::from(count > 0), held + count);
+        if held > size || length == MOST {
+            let mut kept = 0;
+            held = 0;
+            for index in 0..length {
+                let (end, count) = active[index];
+                active[kept] = (end, count);
+                (kept, held) = (kept + usize::from(end > span.start), held + count * u64::from(end > span.start));
+            }
+            length = kept;
+            if held > size || length > MOST / 2 {
+                return false;
+            }
+        }
+    }
+    true
 }
 
 /// One resource of a pool, in one segment.
