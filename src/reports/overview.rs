@@ -15,7 +15,7 @@ use crate::usage::meter::{Counts, Meter};
 use crate::usage::{Plan, Totals};
 
 /// More layers or bars than these cannot be told apart.
-const LAYERS: usize = 7;
+pub const LAYERS: usize = 7;
 const BARS: usize = 10;
 const HEAT_ROWS: usize = 96;
 

@@ -35,6 +35,9 @@ try {
   assert.ok(heights.filter((height) => height > 1).length > 100, "the charts are drawn");
   assert.equal(await page.locator(".plot polyline").count(), 2, "each chart has a capacity line");
 
+  const legends = await page.$$eval(".legend", (all) => all.map((legend) => [...legend.children].map((entry) => entry.outerHTML).sort()));
+  assert.deepEqual([legends.length, legends[0]], [2, legends[1]], "an account has one colour in both charts");
+
   await page.locator("th", { hasText: "Account" }).click();
   assert.deepEqual(await shown(), csv("--period 2026-03 --by account --sort account"));
 

@@ -3,9 +3,10 @@
 use serde::Serialize;
 
 use super::Site;
+use crate::model::Map;
 use crate::render::printable;
 use crate::reports::number::brief;
-use crate::reports::overview::{Heat, Overview, Ranking, Timeline};
+use crate::reports::overview::{Heat, LAYERS, Overview, Ranking, Timeline};
 
 #[derive(Serialize)]
 pub struct Charts {
@@ -30,7 +31,7 @@ struct Stacks {
 #[derive(Serialize)]
 struct Layer {
     name: String,
-    colour: String,
+    colour: usize,
     /// Each box's period, top, height and tooltip.
     boxes: Vec<(usize, String, String, String)>,
 }
@@ -55,13 +56,14 @@ struct Grid {
 type Tile = (usize, String, String);
 
 pub fn draw(overview: &Overview, site: Option<&Site>) -> Charts {
+    let mut colours = Map::default();
     Charts {
         headlines: overview
             .headlines
             .iter()
             .map(|headline| [&headline.label, &headline.value, &headline.detail].map(|text| printable(text).into()))
             .collect(),
-        timelines: overview.timelines.iter().map(stacks).collect(),
+        timelines: overview.timelines.iter().map(|timeline| stacks(timeline, &mut colours)).collect(),
         rankings: overview
             .rankings
             .iter()
@@ -88,7 +90,27 @@ fn tick(value: f64) -> String {
     format!("{}{suffix}", (value / divisor * 1e6).round() / 1e6)
 }
 
-fn stacks(timeline: &Timeline) -> Stacks {
+/// The colour of each layer. A name keeps the one that it has in an earlier chart.
+fn choose_colours(timeline: &Timeline, known: &mut Map<String, usize>) -> Vec<usize> {
+    let usual = |place: usize, name: &str| match name {
+        "down" => Some(3),
+        "reserved idle" => Some(1),
+        "used by others" => Some(2),
+        _ if place == LAYERS => Some(LAYERS),
+        _ => known.get(name).copied(),
+    };
+    let mut colours: Vec<_> = timeline.layers.iter().enumerate().map(|(place, (name, _))| usual(place, name)).collect();
+    for place in 0..colours.len() {
+        if colours[place].is_none() || colours[..place].contains(&colours[place]) {
+            colours[place] = (0..).find(|&colour| !colours.contains(&Some(colour)));
+        }
+    }
+    let colours: Vec<usize> = colours.into_iter().flatten().collect();
+    known.extend(timeline.layers.iter().map(|(name, _)| name.clone()).zip(colours.clone()));
+    colours
+}
+
+fn stacks(timeline: &Timeline, known: &mut Map<String, usize>) -> Stacks {
     let count = timeline.periods.len();
     let sums =
         (0..count).map(|period| timeline.layers.iter().map(|(_, amounts)| amounts[period].max(0.0)).sum::<f64>());
@@ -103,7 +125,7 @@ fn stacks(timeline: &Timeline) -> Stacks {
     let height = |amount: f64| amount / (steps * step) * 100.0;
 
     let mut stacked = vec![0.0; count];
-    let layer = |(index, (name, amounts)): (usize, &(String, Vec<f64>))| {
+    let layer = |(colour, (name, amounts)): (usize, &(String, Vec<f64>))| {
         let name = printable(name).into_owned();
         let cell = |(period, &amount): (usize, &f64)| {
             stacked[period] += amount;
@@ -111,12 +133,6 @@ fn stacks(timeline: &Timeline) -> Stacks {
             (period, format!("{:.3}", 100.0 - height(stacked[period])), format!("{:.3}", height(amount)), tip)
         };
         let boxes = amounts.iter().enumerate().filter(|&(_, &amount)| amount > 0.0).map(cell).collect();
-        let colour = match name.as_str() {
-            "down" => "3".to_owned(),
-            "reserved idle" => "1".to_owned(),
-            "used by others" => "2".to_owned(),
-            _ => index.to_string(),
-        };
         Layer { name, colour, boxes }
     };
     let level =
@@ -124,7 +140,7 @@ fn stacks(timeline: &Timeline) -> Stacks {
     Stacks {
         title: printable(&timeline.title).into(),
         count,
-        layers: timeline.layers.iter().enumerate().map(layer).collect(),
+        layers: choose_colours(timeline, known).into_iter().zip(&timeline.layers).map(layer).collect(),
         capacity: timeline
             .capacity
             .as_ref()

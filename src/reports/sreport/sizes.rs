@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::fields::{self, CLUSTER, Field};
 use super::{Context, Entry, Sheet, figure};
-use crate::model::Time;
 use crate::model::accounts::ROOT;
+use crate::model::{Resource, Time};
 use crate::query::sreport::{Rows, TimeFormat};
 use crate::reports::Error;
 use crate::rollup::{self, Size};
@@ -75,7 +75,7 @@ fn row_of(context: &Context, size: &Size) -> Option<String> {
 
 /// Where each bin begins, and its heading.
 fn bins(context: &Context, sizes: BTreeSet<u64>) -> (Vec<u64>, Vec<String>) {
-    let word = if context.request.tres.is_some() { "TRES" } else { "CPUs" };
+    let word = if context.rollup.resources[0] == Resource::CPU { "CPUs" } else { "TRES" };
     let Some(edges) = &context.request.grouping else {
         return sizes.into_iter().map(|size| (size, format!("{size} {word}"))).unzip();
     };

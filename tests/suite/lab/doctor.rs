@@ -22,8 +22,6 @@ fn each_check_is_quiet_on_a_healthy_lab_and_fires_on_a_wrong_one() {
     lab.until(&format!("! scontrol show job {job}"));
     lab.sql("update lab_job_table set time_end = 0, state = 1");
     now_also(&["runaways"]);
-    lab.sql("update lab_event_table set time_start = time_start - 86400 where node_name = ''");
-    now_also(&["late-rollup"]);
     lab.edit_conf("s/CPU=0.5,/CPU=0.5,GRES\\/gpu=1,/");
     now_also(&["gpus-weighted-twice"]);
     lab.edit_conf("$ a PartitionName=free Nodes=gpu01");
@@ -36,6 +34,10 @@ fn each_check_is_quiet_on_a_healthy_lab_and_fires_on_a_wrong_one() {
     now_also(&["no-association"]);
     lab.set_for_slurmdbd("PrivateData=jobs PurgeJobAfter=12months");
     now_also(&["private-data", "purging"]);
+    // This comes after the restart, with which slurmdbd catches up.
+    lab.sql("delete from lab_usage_hour_table");
+    lab.sql("update lab_event_table set time_start = time_start - 86400 where node_name = ''");
+    now_also(&["late-rollup"]);
 
     lab.edit_conf("s/ TRESBillingWeights.*//; /AccountingStorageTRES/d");
     assert_has(&lab.run("doctor").exits(1).out, &["untracked-gpus", "untracked-gpu-types", "gres/gpu:v100"]);

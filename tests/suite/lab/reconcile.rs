@@ -11,9 +11,9 @@ fn add_job(lab: &Lab, id: u32, user: &str, state: u32, times: [&str; 3]) {
         format!("coalesce((select {column} from hist_assoc_table where user = '{user}'), {other})")
     };
     lab.sql(&format!(
-        "insert into hist_job_table (mod_time, account, id_assoc, id_job, id_user, id_group, id_qos, id_resv, het_job_id, het_job_offset, \
+        "insert ignore into hist_job_table (mod_time, account, id_assoc, id_job, id_user, id_group, id_qos, het_job_id, het_job_offset, \
          cpus_req, nodes_alloc, job_name, `partition`, nodelist, state, timelimit, time_submit, time_eligible, time_start, time_end, \
-         tres_alloc, tres_req) values (1, {}, {}, {id}, 0, 0, 1, 0, 0, 4294967294, 2, 1, 'job', 'cpu', 'c0001', {state}, 60, {submit}, \
+         tres_alloc, tres_req) values (1, {}, {}, {id}, 0, 0, 1, 0, 4294967294, 2, 1, 'job', 'cpu', 'c0001', {state}, 60, {submit}, \
          {submit}, {start}, {end}, '1=2,4=1', '1=2,4=1')",
         association("acct", "''"),
         association("id_assoc", "0"),

@@ -91,15 +91,18 @@ fn generated_command_lines_print_what_the_real_sreport_does() {
     let (lab, mut dice) = (Lab::with_history(20_000), Dice::new(1));
     let is_old = lab.shell("sreport -V").contains(" 22.");
     lab.run("sync -M hist --ledger ledger").ok();
+    let mut differences = Vec::new();
     for index in 0..300 {
         let words = command_line(&mut dice, is_old);
         let ours =
             lab.run(&format!("{} sreport {words}", if index % 15 == 0 { "--live" } else { "--ledger ledger" })).ok();
         let is_of_jobs = words.contains(" job ") || words.contains(" j ");
-        assert_eq!(
-            if is_old && is_of_jobs { without_total_count(&ours) } else { ours },
-            lab.attempt(&format!("sreport {words}")).ok(),
-            "{words}"
-        );
+        let ours = if is_old && is_of_jobs { without_total_count(&ours) } else { ours };
+        let theirs = lab.attempt(&format!("sreport {words}")).ok();
+        if ours != theirs {
+            let first = ours.lines().zip(theirs.lines()).find(|(ours, theirs)| ours != theirs);
+            differences.push(format!("{words}\n  {first:?}"));
+        }
     }
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
 }
