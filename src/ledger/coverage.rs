@@ -12,7 +12,7 @@ use crate::model::{Span, Time};
 pub struct Coverage {
     /// Read whole from Slurm.
     pub synced: Vec<Span>,
-    /// From the first run of an import to its last, or as `-S` and `-E` gave it.
+    /// From the first run of an import to its last, within the months exported, or as `-S` and `-E` gave it.
     pub imported: Vec<Span>,
     /// Where the next sync goes on from.
     pub position: Time,

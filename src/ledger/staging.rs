@@ -24,6 +24,7 @@ struct Index {
     /// The offset and length of each batch, by cluster and month.
     pieces: BTreeMap<(u32, Month), Vec<(u64, usize)>>,
     extents: BTreeMap<u32, Span>,
+    selection: Option<Span>,
     unsubmitted: bool,
 }
 
@@ -50,7 +51,7 @@ impl Staging {
         }
         for ((cluster, month), rows) in rows {
             let piece = batch.select(&rows);
-            let bytes = encode(&piece);
+            let (bytes, selection) = (encode(&piece), settle::selection(&piece));
             let first = piece[Field::Start].values().iter().copied().filter(|&start| start != 0).min();
             let mut index = self.index();
             let offset = index.length;
@@ -60,6 +61,7 @@ impl Staging {
             if let Some(extent) = first.map(|first| Span::new(first, settle::latest(&piece))) {
                 index.extents.entry(cluster).and_modify(|known| *known = known.hull(extent)).or_insert(extent);
             }
+            index.selection = index.selection.into_iter().chain([selection]).reduce(Span::hull);
             drop(index);
             self.file.write_all_at(&bytes, offset)?;
         }
@@ -90,6 +92,11 @@ impl Staging {
     /// From a cluster's first Start to the last moment that its records tell of.
     pub fn extent(&self, cluster: u32) -> Option<Span> {
         self.index().extents.get(&cluster).copied()
+    }
+
+    /// See [`settle::selection`].
+    pub fn selection(&self) -> Option<Span> {
+        self.index().selection
     }
 
     pub(super) fn latest(&self, cluster: u32) -> Time {

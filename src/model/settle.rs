@@ -58,3 +58,21 @@ pub fn extent(batch: &Batch) -> Option<Span> {
     // A run of no length at the very end still lies inside.
     (start != 0).then(|| Span::new(start, end.max(last_start.saturating_add(1))))
 }
+
+/// From the first End of these records to their last Submit, which may be the earlier of the two.
+///
+/// sacct selects whole jobs, so their times reach beyond an export's window. That window began by the first End, and
+/// lasted until the last Submit.
+pub fn selection(batch: &Batch) -> Span {
+    let arrival = if batch[Field::Submit].constant() == Some(0) { Field::Start } else { Field::Submit };
+    let (mut before_end, mut last_arrival) = (Time::MAX - 1, 0);
+    vectorized!({
+        for &end in batch[Field::End].values() {
+            before_end = before_end.min(end.wrapping_sub(1));
+        }
+        for &time in batch[arrival].values() {
+            last_arrival = last_arrival.max(time);
+        }
+    });
+    Span::new(before_end + 1, last_arrival)
+}

@@ -151,7 +151,7 @@ fn resource(value: &Value) -> Option<Resource> {
     Some(Resource::new(value.as_str()?)).filter(|resource| resource.is_well_formed() && *resource != Resource::ENERGY)
 }
 
-const NUMBER: &str = "a number that is not negative, with up to 9 decimals";
+const NUMBER: &str = "a number from 0 up, with at most 9 decimals";
 const RESOURCE: &str = "\"cpu\", \"gpu\", \"gpu:TYPE\", \"mem\", \"node\", \"billing\" or another of Slurm's resources";
 const DATE: &str = "a date, such as 2026-03-01";
 
@@ -262,7 +262,7 @@ impl Reader<'_> {
 
     fn credit(&self, section: &Spanned<Section>, decimals: u32) -> Result<Credit, Error> {
         self.check_keys(section, &["account", "date", "amount", "reason"])?;
-        let form = format!("an amount that is not negative, with up to {decimals} decimals");
+        let form = format!("an amount from 0 up, with at most {decimals} decimals");
         Ok(Credit {
             account: self.required(section, "account", "a name in quotes", name)?.to_lowercase(),
             time: self.required(section, "date", DATE, |value| self.time(value))?,

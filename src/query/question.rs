@@ -263,6 +263,12 @@ impl Question {
         self.with.contains(&extra)
     }
 
+    /// The window, and any earlier one that it is compared with.
+    pub fn windows(&self, window: Span) -> impl Iterator<Item = Span> {
+        let earlier = || Span::new(self.earlier(window.start, window), self.earlier(window.end, window));
+        self.compare.map(|_| earlier()).into_iter().chain([window])
+    }
+
     /// The window, with `default` for a bound that was not given.
     pub fn window_or(&self, default: Span) -> Result<Span, Error> {
         let window = match (self.start, self.end) {

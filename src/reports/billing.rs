@@ -46,6 +46,8 @@ pub fn billing(source: &Source, question: &Question, trial: Trial) -> Result<Doc
         remarks.push("Fairshare is empty where a QOS or its UsageFactor is unknown. It needs the QOS column and `sacctmgr -P show qos`.".to_owned());
     }
     remarks.extend(assumed_mode(&data));
+    let lacks_stored = total.sum(Billing::STORED) == 0 && data.check_recorded(&Resource::BILLING).is_err();
+    remarks.extend(lacks_stored.then(|| "Stored is empty: no job lists billing in its AllocTRES.".to_owned()));
     let comparison = Comparison::add(question, &data, &periods, plan, &mut totals)?;
     grouped::check_groups(&mut groups, &mut totals, question, &data, &mut remarks)?;
 
@@ -61,7 +63,11 @@ pub fn billing(source: &Source, question: &Question, trial: Trial) -> Result<Doc
     ]);
     quantities.extend((!meter.trial.is_empty()).then(|| quantity("current", "Current", Billing::CURRENT)));
     let short = |quantity: &Quantity| {
-        Measure::sum(Column { title: quantity.title.clone(), ..quantity.column(unit, "") }, quantity.index)
+        let column = Column { title: quantity.title.clone(), ..quantity.column(unit, "") };
+        match quantity.index {
+            Billing::STORED if lacks_stored => Measure::new(column, |_| Cell::Empty),
+            index => Measure::sum(column, index),
+        }
     };
     let mut columns: Vec<Measure> = quantities.iter().map(short).collect();
     if !meter.trial.is_empty() {

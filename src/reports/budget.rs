@@ -79,6 +79,14 @@ pub fn budget(source: &Source, question: &Question, card: Option<&Card>) -> Resu
                 gaps.join(", ")
             )
         }));
+        let mut trees = data.facts.all().flat_map(|cluster| cluster.accounts.values());
+        let is_listed = trees.any(|tree| tree.associations.iter().any(|row| row.account == budget.account));
+        document.notes.extend((standing.by_user.is_empty() && !is_listed).then(|| {
+            format!(
+                "No association, and no job in its budget's time, has the account {:?}. Check its spelling.",
+                budget.account
+            )
+        }));
         document.has_finding |= standing.spent > standing.limit;
         rows.push(standing.row(budget, question));
         spenders.extend(standing.spenders(budget));

@@ -43,6 +43,7 @@ pub fn explain(reports: &[Printed], question: &Question, source: Option<&Source>
             whole(report.window.seconds()),
             exact(report.window.seconds().into(), 3600)
         ));
+        document.notes.extend(super::notes::of_banner(report, zone));
         if report.rows.is_empty() {
             document.text(format!(
                 "The table is empty: no association had usage, or the time is not rolled up yet. {}",

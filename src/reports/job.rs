@@ -390,19 +390,21 @@ impl<'a> Subject<'a> {
         }
         let total = row![Cell::Empty, Cell::Empty, Cell::Empty, bill.exact(), Cell::Empty];
         document.table(Table { totals: vec![total], ..Table::new(columns, rows).only_for(Audience::People) });
-        let stored = self.recorded.get(&Resource::BILLING);
+
         let rule =
             if bill.has_weights { bill.mode.describe() } else { "the CPU count, as the partition has no weights" };
-        let verdict = if stored == bill.truncated {
-            "which is that, truncated".to_owned()
-        } else {
-            format!("but these weights give {}; they may have changed since", bill.truncated)
+        let verdict = match self.recorded.listed(&Resource::BILLING) {
+            stored if stored.unwrap_or(0) == bill.truncated => {
+                format!("Slurm stored {}, which is that, truncated", whole(bill.truncated))
+            }
+            Some(stored) => format!(
+                "Slurm stored {}, but these weights give {}; they may have changed since",
+                whole(stored),
+                bill.truncated
+            ),
+            None => "The record lists no billing".to_owned(),
         };
-        document.text(format!(
-            "The billing rate is {}: {rule}. Slurm stored {}, {verdict}.",
-            exact(bill.exact(), RATE_SCALE),
-            whole(stored)
-        ));
+        document.text(format!("The billing rate is {}: {rule}. {verdict}.", exact(bill.exact(), RATE_SCALE)));
     }
 
     fn describe_efficiency(&self, document: &mut Document) {

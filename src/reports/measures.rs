@@ -8,7 +8,7 @@ use crate::model::{Periods, Resource, Span};
 use crate::query::{Extra, Group, Question, Unit};
 use crate::source::Data;
 use crate::usage::capacity::Survey;
-use crate::usage::{Extras, Figures, Plan, Totals, regroup};
+use crate::usage::{Extras, Plan, Total, Totals, regroup};
 
 /// A name as part of a column's name.
 pub fn identifier(name: &str) -> String {
@@ -133,7 +133,11 @@ pub fn extras(
                 let index = quantity.index;
                 let total: i128 = totals.rows.iter().map(|row| row.figures.sum(index)).sum();
                 Measure::new(quantity.percent_column("share", "share"), move |line| {
-                    Cell::percent(line.figures.sum(index), total)
+                    if line.figures.is_unknown(index) {
+                        Cell::Empty
+                    } else {
+                        Cell::percent(line.figures.sum(index), total)
+                    }
                 })
             })),
             Extra::Percent => {
@@ -247,9 +251,7 @@ impl Comparison {
         for mut row in (Plan { extras: &[], explain: false, ..plan }).run(data, &earlier_periods)?.rows {
             let start = earlier_periods.span(row.period as usize).start;
             row.period = spans.partition_point(|span| span.start <= start).saturating_sub(1) as u32;
-            let mut figures = Figures::default();
-            figures.sums.extend(std::iter::repeat_n(0, offset).chain(row.figures.sums));
-            totals.rows.push(crate::usage::Total { figures, ..row });
+            totals.rows.push(Total { figures: row.figures.shifted(offset), ..row });
         }
         regroup(&mut totals.rows);
         Ok(Some(Comparison {
@@ -264,7 +266,8 @@ impl Comparison {
         let measure = |column, value: fn(i128, i128) -> Cell<'static>| {
             let is_known = self.is_known.clone();
             Measure::new(column, move |line| {
-                match line.period.map_or_else(|| !is_known.contains(&false), |period| is_known[period]) {
+                let is_covered = line.period.map_or_else(|| !is_known.contains(&false), |period| is_known[period]);
+                match is_covered && !line.figures.is_unknown(index) && !line.figures.is_unknown(earlier) {
                     true => value(line.figures.sum(index), line.figures.sum(earlier)),
                     false => Cell::Empty,
                 }

@@ -1,8 +1,9 @@
 //! What a reader should know about the figures of any report.
 
 use crate::model::resources::{UNTYPED, is_mig};
-use crate::model::{JobId, Set};
+use crate::model::{JobId, Resource, Set, Zone};
 use crate::query::{Extra, Filters, Question};
+use crate::slurm::sreport::Printed;
 use crate::source::{Data, counted, some_of};
 use crate::usage::{Figures, Witness};
 
@@ -50,6 +51,24 @@ pub fn of_gpus(types: &[&String], shows_types: bool, shows_total: bool) -> Vec<S
         "Some GPUs are untyped: Slurm recorded no type, and their nodes are unknown or have several.".to_owned()
     });
     mix.into_iter().chain(untyped).collect()
+}
+
+/// Where nothing shows that Slurm records GPUs at all, their zero is in doubt.
+pub fn of_unseen_gpus(data: &Data) -> Option<String> {
+    let mut settings = data.facts.all().flat_map(|cluster| cluster.settings.values());
+    let mut nodes =
+        data.facts.all().flat_map(|cluster| cluster.nodes.values()).flat_map(|nodes| nodes.values()).peekable();
+    let may_have_gpus = nodes.peek().is_none() || nodes.any(|node| node.get(&Resource::GPU) > 0);
+    let is_in_doubt = may_have_gpus
+        && settings.all(|settings| settings.tracked().is_none())
+        && !data.has_seen(&Resource::GPU)
+        && !data.is_empty();
+    is_in_doubt
+        .then(|| "No job lists a GPU. If the cluster has some, AccountingStorageTRES may lack gres/gpu.".to_owned())
+}
+
+pub fn of_banner(report: &Printed, zone: &Zone) -> Option<String> {
+    report.is_of_other_zone.then(|| format!("sreport did not run in {}: there, its window would not have the length that its banner gives. Give its zone with --timezone.", zone.name()))
 }
 
 pub const ESTIMATE: &str = "Figures marked ~ hold an estimate: Slurm does not keep how a job was split over its nodes, so an \
@@ -102,7 +121,7 @@ pub fn no_rows(question: &Question, data: &Data) -> String {
     match filters.is_empty() {
         true => format!("No rows: {} has no job that held these resources from {window}. {ASK_DOCTOR}", data.origin),
         false => format!(
-            "No rows: no job in {} from {window} matches {}.{tree} {ASK_DOCTOR}",
+            "No rows: {} has no job that matches {} and held these resources from {window}.{tree} {ASK_DOCTOR}",
             data.origin,
             filters.join(" and ")
         ),

@@ -84,15 +84,7 @@ pub fn report(source: &Source, question: &Question) -> Result<Document, Error> {
     document.notes.extend(
         total.is_estimated().then(|| format!("{} --bounds gives the least and most possible.", notes::ESTIMATE)),
     );
-    if has_gpus
-        && !data.has_seen(&Resource::GPU)
-        && !total.is_zero()
-        && data.facts.all().all(|cluster| cluster.settings.is_unknown())
-    {
-        document
-            .notes
-            .push("No job lists a GPU. If the cluster has some, AccountingStorageTRES may lack gres/gpu.".to_owned());
-    }
+    document.notes.extend(has_gpus.then(|| notes::of_unseen_gpus(&data)).flatten());
     comparison.iter().for_each(|comparison| comparison.describe(question, &mut document));
     if question.explain {
         document.explanation = explain(question, &data, &groups, &quantities, &total, &totals)?;

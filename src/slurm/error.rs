@@ -11,7 +11,7 @@ use crate::model::weights::WeightsError;
 pub enum Error {
     #[error("cannot read {file}: {source}{}", if source.kind() == io::ErrorKind::UnexpectedEof { ". The file is cut off; copy or export it again" } else { "" })]
     Io { file: String, source: io::Error },
-    #[error("{file}, {fault}. Correct it, or leave out such records with --skip-bad-rows")]
+    #[error("{file}, {fault}{}", fault.problem.way_past())]
     Record { file: String, fault: Box<Fault> },
     #[error("{file}, {fault}")]
     File { file: String, fault: Box<Fault> },
@@ -77,6 +77,10 @@ pub enum Problem {
     DateOrder,
     #[error("does not exist in {0}, where the clocks skip it. Give the zone of the export with --timezone")]
     SkippedTime(String),
+    #[error(
+        "is before the Start, although the job ran. If the clocks went back then, give the zone of the export with --timezone"
+    )]
+    Backwards,
     #[error("is not a duration, such as 1-02:30:00")]
     Duration,
     #[error("is not a whole number")]
@@ -93,7 +97,7 @@ pub enum Problem {
     Hostlist(#[from] HostlistError),
     #[error(transparent)]
     Weights(#[from] WeightsError),
-    #[error("is cut off by the width of its column. Export the jobs again with:\n  {EXPORT_COMMAND}\nOtherwise")]
+    #[error("is cut off by the width of its column. Export the jobs again with:\n  {EXPORT_COMMAND}")]
     Cut,
     #[error("is cut off by the width of its column. Export the list again with sacctmgr -P")]
     CutInList,
@@ -123,4 +127,15 @@ pub enum Problem {
     IncludeLoop,
     #[error("cannot be included: {0}. Copy that file beside this one")]
     Include(io::Error),
+}
+
+impl Problem {
+    /// How to go on from a record that has this problem.
+    fn way_past(&self) -> &'static str {
+        match self {
+            Problem::SlurmError => "",
+            Problem::Cut => "\nOr leave out such records with --skip-bad-rows",
+            _ => ". Correct it, or leave out such records with --skip-bad-rows",
+        }
+    }
 }

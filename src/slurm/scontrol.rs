@@ -163,6 +163,7 @@ fn job_row(line: usize, record: &str) -> Result<[String; 20], Fault> {
     // While a job runs, EndTime is when its limit runs out.
     let end = if state::is_active(state) || state == "PENDING" { "Unknown" } else { job.get("EndTime") };
     let start = if job.get("NodeList").is_empty() { "Unknown" } else { job.get("StartTime") };
+    let allocated = with_gpu_types(or("AllocTRES", "TRES"), job.get("JOB_GRES"));
     let cells = [
         id.as_str(),
         job.get("JobId"),
@@ -182,11 +183,20 @@ fn job_row(line: usize, record: &str) -> Result<[String; 20], Fault> {
         job.get("RunTime"),
         job.get("TimeLimit"),
         job.get("NodeList"),
-        if start == "Unknown" { "" } else { or("AllocTRES", "TRES") },
+        if start == "Unknown" { "" } else { &allocated },
         job.get("ReqTRES"),
         &placement(&job)?.to_string(),
     ];
     Ok(cells.map(str::to_owned))
+}
+
+/// JOB_GRES names the types of the GPUs even where AccountingStorageTRES does not track them.
+fn with_gpu_types(allocated: &str, job_gres: &str) -> String {
+    let (recorded, mut detailed) = (Resources::trusted(allocated), Resources::default());
+    let agrees =
+        gres::add_list(job_gres, &mut detailed).is_ok() && detailed.get(&Resource::GPU) == recorded.get(&Resource::GPU);
+    let types = detailed.typed_gpus().filter(|_| agrees && recorded.typed_gpus().next().is_none());
+    types.fold(allocated.to_owned(), |list, (gpu_type, count)| format!("{list},gres/gpu:{gpu_type}={count}"))
 }
 
 /// The detail lines: `Nodes=gpu01 CPU_IDs=0-3 Mem=8192 GRES=gpu:a100:1(IDX:3)`.

@@ -40,6 +40,8 @@ pub struct Printed {
     pub kind: Kind,
     pub title: String,
     pub window: Span,
+    /// The window's length does not fit its ends in the zone that it was read in.
+    pub is_of_other_zone: bool,
     pub format: TimeFormat,
     /// A job report that counts jobs, not time.
     pub counts_jobs: bool,
@@ -147,6 +149,7 @@ fn report(kind: Kind, lines: &[&str], zone: &Zone) -> Result<Printed, Fault> {
     if window.is_empty() || stated.is_some_and(|seconds| seconds.abs_diff(window.seconds()) > 3600) {
         return Err(fault(0, Problem::Banner));
     }
+    let is_of_other_zone = stated.is_some_and(|seconds| seconds != window.seconds());
     // The length is sreport's own, whichever zone it ran in.
     let window =
         Span::new(window.start, stated.map_or(window.end, |seconds| window.start.saturating_add(seconds.max(1))));
@@ -189,7 +192,15 @@ fn report(kind: Kind, lines: &[&str], zone: &Zone) -> Result<Printed, Fault> {
         }
         None => table.rows(rest).map_err(|at| fault(at, Problem::Misfit(table.headings.len()))),
     };
-    Ok(Printed { kind, title, window, format, counts_jobs: lower.contains("number of jobs"), rows: rows? })
+    Ok(Printed {
+        kind,
+        title,
+        window,
+        is_of_other_zone,
+        format,
+        counts_jobs: lower.contains("number of jobs"),
+        rows: rows?,
+    })
 }
 
 /// The headings in a header, some of which have several words.

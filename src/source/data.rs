@@ -7,7 +7,8 @@ use rayon::prelude::*;
 
 use super::{Error, some_of, stored};
 use crate::ledger::Ledger;
-use crate::model::{Batch, Facts, Field, Fields, Names, Resource, Resources, Span, merge, settle};
+use crate::model::resources::UNTYPED;
+use crate::model::{Batch, ClusterFacts, Facts, Field, Fields, Names, Resource, Resources, Span, merge, settle};
 use crate::query::{Needs, Question};
 use crate::slurm::records::column_name;
 
@@ -33,13 +34,14 @@ pub struct Data {
     pub notes: Vec<String>,
     /// The parts of the window whose runs the source cannot vouch for.
     pub(super) gaps: Vec<Span>,
-    /// The gaps that are certain. An export does not tell its window, so it is taken to cover each month it touches.
+    /// The gaps that are certain. An export does not tell its window, so it is taken to be of whole months.
     pub(super) sure_gaps: Vec<Span>,
     /// The user whose jobs alone Slurm shows.
     pub narrowed: Option<String>,
     /// How many records could not be read.
     pub skipped: usize,
     pub(super) runs: Runs,
+    pub(super) is_live: bool,
     /// For each field that some input lacks, what is wrong with that input.
     pub(super) lacks: Vec<(Field, String)>,
 }
@@ -47,7 +49,20 @@ pub struct Data {
 impl Data {
     pub(super) fn new(names: Names, facts: Facts, runs: Runs, window: Span, origin: String) -> Data {
         let (notes, gaps, sure_gaps, lacks) = Default::default();
-        Data { names, facts, window, origin, notes, gaps, sure_gaps, narrowed: None, skipped: 0, runs, lacks }
+        Data {
+            names,
+            facts,
+            window,
+            origin,
+            notes,
+            gaps,
+            sure_gaps,
+            narrowed: None,
+            skipped: 0,
+            runs,
+            is_live: false,
+            lacks,
+        }
     }
 
     /// Hands every run that may touch `window` to `add`, with one state from `begin` for each thread.
@@ -128,23 +143,25 @@ impl Data {
         if *resource == Resource::CPU || self.has_seen(resource) {
             return Ok(());
         }
-        let on_nodes = |gpu_type| {
-            gpu_type == crate::model::resources::UNTYPED
-                || self.facts.all().any(|cluster| cluster.gpu_types().contains(gpu_type))
-        };
-        if resource.gpu_type().is_some_and(on_nodes) {
+        let installed: BTreeSet<&str> = self.facts.all().flat_map(ClusterFacts::gpu_types).collect();
+        if resource.gpu_type().is_some_and(|gpu_type| gpu_type == UNTYPED || installed.contains(gpu_type)) {
             return self.check_recorded(&Resource::GPU);
         }
+        // Every cluster tracks these, so the settings do not tell whether an export has them.
+        let is_universal = [Resource::MEM, Resource::NODE, Resource::BILLING].contains(resource);
         let lists: Vec<Vec<Resource>> = self
             .facts
             .all()
             .flat_map(|cluster| cluster.settings.values())
             .filter_map(|settings| settings.tracked())
+            .filter(|_| self.is_live || !is_universal)
             .collect();
         let is_partial = || self.names.read(Field::Tres).iter().any(|text| text.ends_with('+'));
         if lists.iter().flatten().any(|tracked| tracked == resource || (*resource == Resource::GPU && tracked.is_gpu()))
         {
             Ok(())
+        } else if let Some(gpu_type) = resource.gpu_type().filter(|_| !installed.is_empty()) {
+            Err(Error::UnknownGpuType { name: gpu_type.to_owned(), known: Vec::from_iter(installed).join(", ") })
         } else if !lists.is_empty() {
             Err(Error::Untracked(resource.clone()))
         } else if *resource == Resource::GPU || self.is_empty() {
@@ -159,6 +176,24 @@ impl Data {
     /// The parts of `span` that the source certainly does not cover.
     pub fn missing(&self, span: Span) -> Vec<Span> {
         Span::union(self.sure_gaps.iter().map(|gap| gap.clip(span)).collect())
+    }
+
+    /// The gaps of the window that are too long to be only a quiet time, given how often runs start in the rest of it.
+    pub fn unlikely_lulls(&self) -> Result<Vec<Span>, Error> {
+        /// A lull is unlikely if this many runs should have started in it.
+        const EXPECTED: u64 = 30;
+        if self.gaps.is_empty() {
+            return Ok(Vec::new());
+        }
+        let count = |runs: &mut u64, batch: &Batch| {
+            *runs += (0..batch.len()).filter(|&row| self.window.contains(batch.held(row).start)).count() as u64;
+            Ok::<_, Error>(())
+        };
+        let runs: u64 = self.fold(Needs::default(), self.window, || 0, count)?.iter().sum();
+        let covered: u64 = self.window.without(&self.gaps).iter().map(|span| u64::from(span.seconds())).sum();
+        // However close together a few runs start, they show no rate.
+        let is_unlikely = |gap: &Span| runs >= EXPECTED && runs * u64::from(gap.seconds()) >= EXPECTED * covered;
+        Ok(self.gaps.iter().copied().filter(is_unlikely).collect())
     }
 
     /// From the first moment of the window that the source covers to the last.
@@ -193,7 +228,8 @@ impl Data {
     }
 
     pub(super) fn note_gaps(&mut self, question: &Question) {
-        self.gaps = Span::union(self.gaps.iter().map(|gap| gap.clip(self.window)).collect());
+        let inside = |window| self.gaps.iter().map(move |gap| gap.clip(window));
+        self.gaps = Span::union(question.windows(self.window).flat_map(inside).collect());
         if !self.gaps.is_empty() && !self.is_empty() {
             let gaps: Vec<String> = self.gaps.iter().map(|&gap| question.calendar.zone.plain_span(gap)).collect();
             self.notes.push(format!("{NOT_COVERED} {}: {}. Any usage then is missing.", self.origin, some_of(&gaps)));

@@ -93,13 +93,15 @@ impl Files {
         survey.facts.share_unnamed(&clusters);
         survey.facts.clusters.retain(|name, _| question.filters.has_cluster(name));
 
+        let selection = batches.par_iter().map(settle::selection).reduce_with(Span::hull);
         let batches = data::into_runs(batches, &names, fields)?;
         let extent = batches.par_iter().filter_map(settle::extent).reduce_with(Span::hull);
         let window = question.window_or(extent.unwrap_or_else(|| question.recent()))?;
         let mut data = Data::new(names, survey.facts, Runs::Loaded(batches), window, self.describe());
-        data.sure_gaps = Span::ALWAYS.without(&Vec::from_iter(extent.map(|extent| whole_months(extent, question))));
+        let months = extent.and(selection).map(|selection| whole_months(selection, question));
+        data.sure_gaps = Span::ALWAYS.without(months.as_slice());
         // Runs rarely begin and end with the window of their export, so only a day or more counts as a gap.
-        data.gaps = window.without(&Vec::from_iter(extent));
+        data.gaps = question.windows(window).flat_map(|window| window.without(extent.as_slice())).collect();
         data.gaps.retain(|gap| gap.seconds() >= crate::model::time::DAY);
         data.notes = [survey.notes, outcome.notes].concat();
         (data.skipped, data.lacks) = (outcome.skipped, outcome.lacks);
@@ -235,10 +237,10 @@ pub(super) fn clusters(
     (clusters, default)
 }
 
-/// The months that `extent` touches, as far as they have passed.
-pub(super) fn whole_months(extent: Span, question: &Question) -> Span {
+/// The months that `span` touches, as far as they have passed. If it ends before it starts, the month of its end.
+pub(super) fn whole_months(span: Span, question: &Question) -> Span {
     let month = |time| question.calendar.period(Every::Month, time);
-    Span::new(month(extent.start).start, month(extent.end.saturating_sub(1)).end.min(question.now.max(extent.end)))
+    Span::new(month(span.start.min(span.end)).start, month(span.end).end.min(question.now.max(span.end)))
 }
 
 impl Survey {

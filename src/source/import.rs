@@ -65,8 +65,9 @@ pub fn import(root: &Path, files: &Files, question: &Question) -> Result<Summary
         // Files do not say when they were made, so their facts are dated by their runs.
         let changed = extent.unwrap_or(Span::new(coverage.last_sync, question.now));
         writer.record_facts(&cluster, survey.facts.clusters.remove(&cluster).unwrap_or_default(), changed, None)?;
-        if let Some(extent) = extent.filter(|_| outcome.skipped == 0) {
-            coverage.imported.push(question.window_or(extent).unwrap_or(extent));
+        if let Some((extent, selection)) = extent.zip(staging.selection()).filter(|_| outcome.skipped == 0) {
+            let exported = extent.clip(files::whole_months(selection, question));
+            coverage.imported.push(question.window_or(exported).unwrap_or(exported));
         }
         writer.set_coverage(&cluster, coverage)?;
         summary.clusters.push(Written { cluster, changes });

@@ -76,11 +76,7 @@ impl Live {
             *facts.of_mut(&cluster) = self.facts(&mut site, &cluster, topics)?.0;
         }
         let window = window(question, &facts, question.now)?;
-        let asked = if question.compare.is_some() {
-            Span::new(question.earlier(window.start, window), window.end)
-        } else {
-            window
-        };
+        let asked = question.windows(window).fold(window, Span::hull);
         let fields = needs(&facts).fields | Field::RawId;
 
         let (names, batches) = (Names::default(), Mutex::new(Vec::new()));
@@ -121,7 +117,7 @@ impl Live {
         let runs = Runs::Loaded(data::into_runs(runs, &names, fields)?);
         let mut data = Data::new(names, facts, runs, window, "Slurm".to_owned());
         data.sure_gaps.push(Span::new(question.now, Time::MAX));
-        (data.narrowed, data.notes) = (site.narrowed, site.notes);
+        (data.narrowed, data.notes, data.is_live) = (site.narrowed, site.notes, true);
         Ok(data)
     }
 

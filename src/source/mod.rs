@@ -63,6 +63,8 @@ pub enum Error {
     Untracked(Resource),
     #[error("no job in {1} lists {name} in its AllocTRES, so its use is unknown. Check the spelling, and that AccountingStorageTRES in slurm.conf lists it", name = .0.name())]
     Unseen(Resource, String),
+    #[error("no node and no job has a GPU of type {name:?}. The nodes have: {known}")]
+    UnknownGpuType { name: String, known: String },
     #[error("{0}, and a ledger needs Submit to tell runs apart. Export the jobs again with:\n  {EXPORT_COMMAND}")]
     NoSubmit(String),
     #[error("{0} holds no files")]

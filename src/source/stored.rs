@@ -38,7 +38,8 @@ pub fn load(root: &Path, question: &Question, topics: Topics) -> Result<Data, Er
         data.sure_gaps.push(Span::ALWAYS);
     }
     for (cluster, coverage) in coverages {
-        let mut gaps = window.without(&coverage.spans());
+        let mut gaps: Vec<Span> =
+            question.windows(window).flat_map(|window| window.without(&coverage.spans())).collect();
         if coverage.narrowed.is_some() && !gaps.is_empty() {
             data.narrowed = coverage.narrowed.as_ref().map(|narrowed| narrowed.user.clone());
             gaps = gaps.iter().map(|gap| Span::new(gap.start.max(coverage.last_sync), gap.end)).collect();
@@ -50,7 +51,7 @@ pub fn load(root: &Path, question: &Question, topics: Topics) -> Result<Data, Er
         }
         gaps.retain(|gap| gap.seconds() >= if coverage.last_sync == 0 { DAY.min(window.seconds()) } else { 1 });
         data.gaps.extend(gaps);
-        let imported = coverage.imported.iter().map(|&span| whole_months(span, question));
+        let imported = coverage.imported.iter().map(|span| whole_months(Span::new(span.start, span.end - 1), question));
         data.sure_gaps
             .extend(Span::ALWAYS.without(&imported.chain(coverage.synced.iter().copied()).collect::<Vec<_>>()));
     }

@@ -90,6 +90,13 @@ impl Figures {
             && self.extras.as_ref().is_none_or(|extras| extras.jobs == 0)
     }
 
+    /// The same sums, after `offset` others.
+    pub fn shifted(self, offset: usize) -> Figures {
+        let sums = std::iter::repeat_n(0, offset).chain(self.sums).collect();
+        let unknown = (self.doubts & !ESTIMATED).unbounded_shl(offset as u32) & !ESTIMATED;
+        Figures { sums, doubts: unknown | self.doubts & ESTIMATED, extras: None }
+    }
+
     pub fn absorb(&mut self, other: &Figures) {
         self.sums.resize(self.sums.len().max(other.sums.len()), 0);
         self.sums.iter_mut().zip(&other.sums).for_each(|(own, other)| *own += other);

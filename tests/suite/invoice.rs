@@ -115,3 +115,35 @@ fn a_budget_tells_what_is_left_and_when_it_runs_out() {
         &["x,,cpu hours,,,100.00,60.00,40.00,60,"],
     );
 }
+
+#[test]
+fn a_month_that_an_export_only_reaches_into_is_not_invoiced() {
+    let place = place("");
+    let spilling = job(2, "a|x|normal|COMPLETED", "03-31", "1").replace("03-31T10", "04-01T10");
+    place.write("march", HEADER.to_owned() + &job(1, "a|x|normal|COMPLETED", "03-02", "4") + &spilling);
+    let days =
+        (1..=15).flat_map(|day| [1, 2, 3].map(|run| job(day * 10 + run, "a|x|q|FAILED", &format!("03-{day:02}"), "1")));
+    place.write("half", HEADER.to_owned() + &days.collect::<String>());
+    for (file, month, gap) in
+        [("march", "04", "2026-04-01 to 2026-05-01"), ("half", "03", "2026-03-15 10:00:00 to 2026-04-01")]
+    {
+        place.run(&format!("import --ledger {file}.ledger {file}")).ok();
+        for source in [format!("-i {file}"), format!("--ledger {file}.ledger --close")] {
+            place.run(&format!("invoice {source} --rates rates --period 2026-{month}")).refused(&["not cover", gap]);
+        }
+    }
+    let total = |source: &str| sum(&place.run(&format!("invoice {source} --rates rates --format csv")).ok(), "amount");
+    assert_eq!([total("-i march --period 2026-03"), total("-i march")], [3200, 3700]);
+    place.run("import --ledger half.ledger --period 2026-03 half").ok();
+    assert_eq!(total("--ledger half.ledger --period 2026-03"), 22500);
+}
+
+#[test]
+fn a_gpu_of_unknown_type_and_a_budget_of_no_account_are_pointed_out() {
+    let prices = "[[price]]\nresource = 'gpu'\nper_hour = 1\n[[price]]\nresource = 'gpu:a100'\nper_hour = 5\n";
+    let place = place(&format!("{prices}[[budget]]\naccount = 'typo'\namount = 1\n"));
+    place.write("gpu", HEADER.to_owned() + &job(9, "a|x|normal|COMPLETED", "03-02", "1,gres/gpu=1"));
+    assert_has(&place.run("invoice -i gpu --rates rates").exits(0).err, &["general price"]);
+    assert_has(&place.run("invoice -i jobs --rates rates").exits(0).err, &["No job lists a GPU"]);
+    assert_has(&place.run("budget -i jobs --rates rates").exits(0).err, &["\"typo\". Check its spelling"]);
+}

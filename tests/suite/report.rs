@@ -161,3 +161,50 @@ fn a_closed_pipe_is_no_error() {
         "job,cpu_hours\n"
     );
 }
+
+#[test]
+fn a_configuration_does_not_turn_what_no_record_lists_into_zero() {
+    let place = jobs(&["1|a|x|COMPLETED|@03-01T00:00|@03-01T00:00|@03-01T01:00|01:00:00||cpu=4,node=1"]);
+    let nodes = "NodeName=n1 CPUs=4 Gres=gpu:a100:2\n";
+    place.write("whole", format!("AccountingStorageTRES=gres/gpu\n{nodes}"));
+    place.write("part", format!("ClusterName=c\n{nodes}"));
+    place.run("-i jobs -i whole --tres billing").refused(&["lists billing"]);
+    place.run("-i jobs -i whole --tres gpu:a40").refused(&["The nodes have: a100"]);
+    assert_eq!(place.run("-i jobs -i whole").exits(0).err, "");
+    for command in ["report", "utilization"] {
+        assert_has(&place.run(&format!("{command} -i jobs -i part")).exits(0).err, &["No job lists a GPU"]);
+    }
+    place.write("partitioned", place.read("jobs").replace("Account", "Partition"));
+    assert_eq!(rows(&place.csv("billing -i partitioned --by user --weights CPU=2")), ["a,28800,0,0,0,28800,,,,,"]);
+}
+
+#[test]
+fn an_earlier_period_is_compared_only_as_far_as_it_is_known() {
+    let march = "2|a|x|COMPLETED|@03-01T00:00|@03-01T00:00|@03-31T12:00|||cpu=1,node=1";
+    let compare = |february: &str| {
+        jobs(&[february, march])
+            .run("-i jobs --by user --tres cpu --period 2026-03 --compare previous --format csv")
+            .exits(0)
+    };
+    let late = compare("1|a|x|COMPLETED|@02-15T00:00|@02-15T00:00|@02-15T04:00|||cpu=1,node=1");
+    assert_eq!(rows(&late.out), ["a,732,4,728,18200"]);
+    assert_has(&late.err, &["Not covered by jobs: 2026-02-01 to 2026-02-15"]);
+    // An export of March holds this job too, and none of February's others.
+    let spilling = compare("1|a|x|COMPLETED|@02-28T00:00|@02-28T00:00|@03-01T04:00|||cpu=1,node=1");
+    assert_eq!(rows(&spilling.out), ["a,736,,,"]);
+}
+
+#[test]
+fn a_run_that_ends_before_it_starts_is_refused_unless_nothing_elapsed() {
+    let backwards =
+        |elapsed| jobs(&[&format!("1|a|x|COMPLETED|@03-01T00:00|@03-01T02:50|@03-01T02:10|{elapsed}||cpu=1,node=1")]);
+    backwards("00:20:00").run("-i jobs").refused(&["line 2, column End", "--timezone"]);
+    assert_eq!(rows(&backwards("00:00:00").csv("-i jobs")), [""; 0]);
+}
+
+#[test]
+fn scontrol_tells_gpu_types_that_slurm_does_not_track() {
+    let job = "JobId=1 JobName=j UserId=a(1) JobState=RUNNING RunTime=00:01:00 SubmitTime=2026-03-01T00:00:00 \
+               StartTime=2026-03-01T00:00:00 NodeList=n1 TRES=cpu=1,node=1,gres/gpu=2 JOB_GRES=gpu:ampere:2\n";
+    assert_eq!(rows(&Place::with("job", job).csv("-i job --by gpu-type --tres gpu")), ["ampere,120"]);
+}

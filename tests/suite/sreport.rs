@@ -113,3 +113,10 @@ fn each_cause_gets_what_its_evidence_shows() {
     let by_the_hour = place.run("reconcile -i jobs --sreport sreport --format csv").ok();
     assert_eq!(rows(&by_the_hour), ["x,a,cpu,not-rolled-up,-240"]);
 }
+
+#[test]
+fn a_banner_from_another_zone_is_pointed_out() {
+    let explain = |zone| Place::new().run(&format!("explain sample/sreport-top.txt --timezone {zone}")).exits(0).err;
+    assert_has(&explain("UTC"), &["sreport did not run in UTC"]);
+    assert_eq!(explain("Europe/Berlin"), "");
+}

@@ -6,10 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{Error, notes};
 use crate::ledger::{Ledger, Writer};
+use crate::model::resources::UNTYPED;
 use crate::model::{Every, Span, Zone};
 use crate::money::{self, Card, Line, Pricing};
 use crate::query::{self, Question};
 use crate::source::{Data, Source, counted, some_of};
+use crate::usage::Witness;
 
 /// All that a statement shows, which is all that a closed period keeps.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -32,7 +34,8 @@ pub struct Invoice {
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
     #[error(
-        "{origin} does not cover {gaps}, so an invoice would be too low. Add the jobs of that time, or choose a period that has ended and is covered"
+        "{origin} does not cover {gaps}, so an invoice would be too low. Add the jobs of that time, or choose \
+         a period that has ended and is covered. If no job is missing, say so with `sledger import --period`"
     )]
     Uncovered { origin: String, gaps: String },
     #[error("PrivateData shows only the jobs of {0}, so an invoice would be too low. Run it as an operator")]
@@ -80,7 +83,13 @@ pub fn invoice(source: &Source, question: &Question, options: &Options) -> Resul
         pricing.fields(facts).into()
     })?;
     let (window, zone) = (asked.unwrap_or(data.window), &question.calendar.zone);
-    check_whole(&data, window, zone)?;
+    // Without a window, an invoice from files is for whatever they hold.
+    let gaps = if question.start.is_none() && question.end.is_none() {
+        Vec::new()
+    } else {
+        Span::union([data.missing(window), data.unlikely_lulls()?].concat())
+    };
+    check_whole(&data, &gaps, zone)?;
     let (lines, witness) = pricing.lines(&data, window, card)?;
 
     let header = super::Document::on("invoice", String::new(), question, window);
@@ -97,6 +106,7 @@ pub fn invoice(source: &Source, question: &Question, options: &Options) -> Resul
         is_closed: options.closes,
     };
     invoice.notes.extend(remarks(&pricing, &data, &periods, window));
+    invoice.notes.extend(gpu_remarks(card, &data, &witness));
     invoice.notes.extend(invoice.lines.is_empty().then(|| notes::no_rows(question, &data)));
     if let Some(ledger) = ledger.filter(|_| {
         periods.last().is_some_and(|last| last.end == window.start)
@@ -128,8 +138,8 @@ fn reprint(mut invoice: Invoice, source: &Source, question: &Question) -> Result
     Ok(invoice)
 }
 
-fn check_whole(data: &Data, window: Span, zone: &Zone) -> Result<(), Refusal> {
-    let gaps: Vec<String> = data.missing(window).into_iter().map(|gap| zone.plain_span(gap)).collect();
+fn check_whole(data: &Data, gaps: &[Span], zone: &Zone) -> Result<(), Refusal> {
+    let gaps: Vec<String> = gaps.iter().map(|&gap| zone.plain_span(gap)).collect();
     match &data.narrowed {
         Some(user) => Err(Refusal::Narrowed(user.clone())),
         None if data.skipped > 0 => Err(Refusal::Skipped(data.skipped)),
@@ -166,6 +176,15 @@ fn remarks(pricing: &Pricing, data: &Data, closed: &[Span], window: Span) -> Vec
         ),
     ];
     remarks.into_iter().filter(|&(holds, _)| holds).map(|(_, note)| note.to_owned()).collect()
+}
+
+fn gpu_remarks(card: &Card, data: &Data, witness: &Witness) -> Option<String> {
+    let mut priced = card.prices.iter().map(|price| &price.resource).filter(|resource| resource.is_gpu()).peekable();
+    priced.peek()?;
+    let is_general = priced.any(|resource| resource.gpu_type().is_some()) && witness.gpu_types.contains(UNTYPED);
+    let general =
+        "Some GPUs have the general price because their type is unknown. Add the nodes' types, or track them in Slurm.";
+    is_general.then(|| general.to_owned()).or_else(|| notes::of_unseen_gpus(data))
 }
 
 /// Adds, for each closed period, what its runs come to now less all that was billed for it.

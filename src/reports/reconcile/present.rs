@@ -7,7 +7,7 @@ use super::causes::{Cause, Line};
 use crate::model::{JobId, Resource, Time};
 use crate::query::{Filters, Question};
 use crate::reports::number::exact;
-use crate::reports::{Audience, Cell, Column, Document, Error, Kind, Row, Table};
+use crate::reports::{Audience, Cell, Column, Document, Error, Kind, Row, Table, notes};
 use crate::rollup::{self, Amounts, Rollup, SacctSum};
 use crate::row;
 use crate::source::counted;
@@ -64,7 +64,7 @@ pub fn document(case: &Case, lines: &[Line]) -> Result<Document, Error> {
     let mut document =
         Document::on("reconcile", format!("sreport beside sledger, in {}", unit.name()), question, case.asked);
     document.subtitles.push(format!("sreport: {}, {}", case.report.title, zone.plain_span(case.report.window)));
-    document.notes.clone_from(&case.rollup.data.notes);
+    document.notes = case.rollup.data.notes.iter().cloned().chain(notes::of_banner(&case.report, zone)).collect();
     let mut lines: Vec<&Line> = lines.iter().filter(|line| is_asked(case, line)).collect();
     lines.sort_by(|a, b| a.entry.holder.cmp(&b.entry.holder));
     let cells = || lines.iter().flat_map(|&line| (0..resources.len()).map(move |resource| (line, resource)));

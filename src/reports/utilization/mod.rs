@@ -47,6 +47,7 @@ pub fn utilization(source: &Source, question: &Question) -> Result<Document, Err
         notes::of_gpus(&gpu_types, by_type, resources.contains(&Resource::GPU)),
     ]
     .concat();
+    document.notes.extend(lines.total(&Resource::GPU).and_then(|_| notes::of_unseen_gpus(&data)));
     let overlaps = overlaps(&data, &groups);
     document.notes.extend(remarks(question, &data, &groups, &lines, overlaps));
     let totals: Vec<(Resource, Series)> =

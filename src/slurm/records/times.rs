@@ -185,6 +185,10 @@ impl Times {
             }
             _ => return Err(blank(columns.start)),
         };
+        // `sacct -T` can leave Start after End too, but then nothing has elapsed.
+        if (1..times.start).contains(&times.end) && duration(columns.elapsed)?.is_some_and(|elapsed| elapsed > 0) {
+            return Err((columns.end.unwrap_or(0), Problem::Backwards));
+        }
         let unexplained = elapsed.map_or(0, |elapsed| times.end.saturating_sub(times.start).saturating_sub(elapsed));
         times.suspended = suspended.unwrap_or(unexplained);
         if times.end == 0 {
