@@ -255,12 +255,16 @@ fn claim_unrolled(case: &Case, places: &BTreeMap<&Holder, usize>, lines: &mut Ve
 
 fn claim_rest(case: &Case, line: &mut Line, resource: usize, is_purged: bool) {
     let (rest, none) = (line.rest(resource), Amounts::default());
+    let idle = line.causes.get(&Cause::IdleReservation).map_or(0, |amounts| amounts.get(resource));
     if rest.abs() <= case.tolerance(line.roundings) {
         line.claim_one(Cause::UnitRounding, resource, rest, &none);
     } else if line.is_settled(resource, case) {
         let ([lower, higher], examples) = (line.leeway(resource, case), line.charges.leeway.clone());
         line.claim_one(Cause::Suspension, resource, rest.clamp(lower, higher), &examples);
         line.claim_one(Cause::UnitRounding, resource, line.rest(resource), &none);
+    } else if is_purged && (-idle..0).contains(&rest) {
+        // Without the purged jobs that ran in it, a reservation seems to have been idle for longer than it was.
+        line.claim_one(Cause::IdleReservation, resource, rest, &none);
     } else {
         line.claim_one(
             if is_purged && rest > 0 { Cause::PurgedJobs } else { Cause::Unexplained },
