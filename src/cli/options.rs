@@ -51,7 +51,7 @@ pub fn weekday(name: &str) -> Result<Weekday, Invalid> {
 pub fn month(name: &str) -> Result<i8, Invalid> {
     let named =
         abbreviated(name, "january february march april may june july august september october november december");
-    let number = name.strip_suffix("-01").unwrap_or(name).parse().ok().filter(|number| (1..=12).contains(number));
+    let number = name.trim_suffix("-01").parse().ok().filter(|number| (1..=12).contains(number));
     named.map(|index| index + 1).or(number).ok_or_else(|| invalid("give a month, such as july or 7"))
 }
 

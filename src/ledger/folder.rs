@@ -283,5 +283,5 @@ fn unescape(name: &str) -> String {
         let (code, rest) = piece.split_at_checked(2).unwrap_or(("", piece));
         bytes.extend(u8::from_str_radix(code, 16).ok().into_iter().chain(rest.bytes()));
     }
-    String::from_utf8_lossy(&bytes).into_owned()
+    String::from_utf8_lossy_owned(bytes)
 }

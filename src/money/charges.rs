@@ -190,7 +190,7 @@ impl Pricing<'_> {
             given: None,
         };
         for ((names, index), series) in survey.usage(data, periods)?.0 {
-            let gpu_type = Some(&names[2]).filter(|_| resources[index] == Resource::GPU);
+            let gpu_type = (resources[index] == Resource::GPU).then_some(&names[2]);
             let resource =
                 gpu_type.map_or_else(|| resources[index].clone(), |gpu_type| Resource::gpu_of_type(gpu_type));
             let circumstances = [names[0].clone(), String::new(), String::new(), names[1].clone()];

@@ -114,7 +114,7 @@ fn dated_period(text: &str, calendar: &Calendar) -> Option<Span> {
     let fiscal = text.strip_prefix("fy");
     let (year, rest) = fiscal.unwrap_or(text).split_at_checked(4)?;
     let year: i16 = year.parse().ok().filter(|year| (1970..2106).contains(year))?;
-    let rest = rest.strip_prefix('-').unwrap_or(rest);
+    let rest = rest.trim_prefix('-');
     let first = |month: i8| Date::new(year, month, 1).ok();
     let quarter = || rest.strip_prefix('q')?.parse::<i8>().ok().filter(|quarter| (1..=4).contains(quarter));
     if fiscal.is_some() {

@@ -114,7 +114,7 @@ impl Terminal {
             writeln!(out, "{rule}")?;
             write_rows(table, out, |_, cells, style, bytes| {
                 let row = line(&|place| text(&columns[place], cells, style, false), Some(cells));
-                bytes.extend(row.bytes().chain([b'\n']));
+                bytes.extend(row.bytes().chain(*b"\n"));
             })?;
             for (index, cells) in table.totals.iter().enumerate() {
                 let row = line(&|place| text(&columns[place], cells, Style::default(), place == 0), None);

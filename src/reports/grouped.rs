@@ -258,7 +258,7 @@ impl Order {
 }
 
 impl Lines {
-    fn names_of(&self, row: &Total) -> SmallVec<[&str; 4]> {
+    fn names_of(&self, row: &Total) -> SmallVec<&str, 4> {
         row.key
             .iter()
             .zip(&self.names)

@@ -1,5 +1,7 @@
 //! Numbers as text.
 
+use core::fmt::NumBuffer;
+
 use super::{Cell, Kind};
 
 /// Appends `value / divisor` with up to six decimals and no trailing zeros.
@@ -21,15 +23,14 @@ pub fn push_plain(text: &mut Vec<u8>, value: i128, divisor: i128) {
     if value < 0 && (whole, millionths) != (0, 0) {
         text.push(b'-');
     }
-    let mut digits = itoa::Buffer::new();
-    text.extend_from_slice(
-        u64::try_from(whole)
-            .map_or_else(|_| whole.to_string().into(), |whole| std::borrow::Cow::from(digits.format(whole)))
-            .as_bytes(),
-    );
+    let mut digits = NumBuffer::new();
+    match u64::try_from(whole) {
+        Ok(short) => text.extend_from_slice(short.format_into(&mut digits).as_bytes()),
+        Err(_) => text.extend_from_slice(whole.to_string().as_bytes()),
+    }
     if millionths > 0 {
         text.push(b'.');
-        text.extend_from_slice(&digits.format(MILLION + millionths).as_bytes()[1..]);
+        text.extend_from_slice(&(MILLION + millionths).format_into(&mut digits).as_bytes()[1..]);
         text.truncate(text.len() - text.iter().rev().take_while(|&&digit| digit == b'0').count());
     }
 }

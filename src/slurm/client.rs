@@ -76,7 +76,7 @@ impl Client {
     }
 
     pub fn text(&self, program: &'static str, arguments: &[impl AsRef<str>]) -> Result<String, Error> {
-        self.run(program, arguments).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+        self.run(program, arguments).map(String::from_utf8_lossy_owned)
     }
 
     /// The output of sreport as a user in `zone` would see it.

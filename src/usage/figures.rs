@@ -65,7 +65,7 @@ pub fn efficiency(
 #[derive(Clone, Debug, Default)]
 pub struct Figures {
     /// Rate times seconds, for each of the meter's rates.
-    pub sums: SmallVec<[i128; 2]>,
+    pub sums: SmallVec<i128, 2>,
     pub(super) doubts: u64,
     pub extras: Option<Box<Extras>>,
 }
@@ -117,7 +117,7 @@ impl Figures {
 #[derive(Clone, Debug)]
 pub struct Total {
     pub period: u32,
-    pub key: SmallVec<[u32; 4]>,
+    pub key: SmallVec<u32, 4>,
     pub figures: Figures,
 }
 

@@ -218,7 +218,7 @@ impl<'a> Tally<'a> {
         suspension: Option<&Suspension>,
         hint: &mut usize,
     ) -> Result<(), Error> {
-        let mut kept: SmallVec<[usize; 4]> = SmallVec::new();
+        let mut kept: SmallVec<usize, 4> = SmallVec::new();
         for index in parts.start as usize..parts.end as usize {
             let part = self.shapes.parts[index];
             let node = self
@@ -337,7 +337,7 @@ impl<'a> Tally<'a> {
                 Field::GpuType => gpu_type,
                 _ => of_run.next().expect("a group has a value for each field"),
             };
-            let mut key: SmallVec<_> = by.iter().rev().map(value).collect();
+            let mut key: SmallVec<_, _> = by.iter().rev().map(value).collect();
             key.reverse();
             let sums = self.cells.sums[slot * width..][..width].into();
             Total {

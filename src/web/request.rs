@@ -43,7 +43,7 @@ impl Request {
     }
 
     pub fn command(&self) -> &str {
-        match self.path.strip_prefix("api/").unwrap_or(&self.path) {
+        match self.path.trim_prefix("api/") {
             "" | "metrics" => "report",
             command => command,
         }

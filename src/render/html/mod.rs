@@ -137,7 +137,7 @@ fn lay_out(table: &Table, site: Option<&Site>) -> Part {
                 .unwrap_or_else(|| "Total".to_owned());
             (
                 text,
-                column.kind.is_number().then(|| String::from_utf8_lossy(&plain).into_owned()),
+                column.kind.is_number().then(|| String::from_utf8_lossy_owned(plain)),
                 link,
                 bar,
                 if shown.is_nested { style.depth } else { 0 },

@@ -83,7 +83,7 @@ struct Text<'a>(Cow<'a, str>);
 impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Text<'a>, D::Error> {
         let raw = <&RawValue>::deserialize(input)?.get();
-        Ok(Text(match raw.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        Ok(Text(match raw.strip_circumfix('"', '"') {
             Some(plain) if !plain.contains('\\') => plain.into(),
             Some(_) => serde_json::from_str::<String>(raw).map_err(D::Error::custom)?.into(),
             None => "".into(),

@@ -64,7 +64,7 @@ impl<'a> Cell<'a> {
     #[inline(always)]
     pub fn bytes(self) -> &'a [u8] {
         let cell = &self.onwards[..self.length];
-        cell.strip_suffix(b"\r").unwrap_or(cell)
+        cell.trim_suffix(b"\r")
     }
 
     /// The cell, if it is exactly so long.

@@ -20,6 +20,6 @@ pub fn lines(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
     memchr::memchr_iter(b'\n', text).chain(unterminated).map(move |end| {
         let (offset, line) = (start, &text[start..end]);
         start = end + 1;
-        (offset, line.strip_suffix(b"\r").unwrap_or(line))
+        (offset, line.trim_suffix(b"\r"))
     })
 }

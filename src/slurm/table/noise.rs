@@ -38,7 +38,7 @@ fn is_total(layout: &Layout, line: &[u8]) -> bool {
     let tokens = if layout.delimiter().is_empty() { Vec::new() } else { fit::tokens(line, layout.delimiter()) };
     let cells = || tokens.iter().map(|token| trim(&line[token.clone()])).filter(|cell| !cell.is_empty());
     let label = cells().next().unwrap_or_default().to_ascii_lowercase();
-    matches!(label.strip_suffix(b":").unwrap_or(&label), b"total" | b"totals" | b"grand total" | b"sum")
+    matches!(label.trim_suffix(b":"), b"total" | b"totals" | b"grand total" | b"sum")
         && !layout.starts_record(line)
         && layout
             .columns_of(Kind::Time)

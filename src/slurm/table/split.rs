@@ -98,7 +98,7 @@ impl<'a> Block<'a> {
             line.checked_sub(1).map_or(0, |before| self.cells.starts[self.ends[before].next as usize] as usize)
         };
         let text = &self.cells.bytes[start(lines.start)..start(lines.end) - 1];
-        text.strip_suffix(b"\r").unwrap_or(text)
+        text.trim_suffix(b"\r")
     }
 
     fn line(&self, line: usize) -> &'a [u8] {
