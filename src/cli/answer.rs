@@ -14,7 +14,8 @@ use crate::source::Source;
 impl Report {
     pub fn question(&self, config: &Config, format: Format, now: Time) -> Result<Question, Error> {
         let question = match self {
-            Report::Report(arguments) | Report::Utilization(arguments) => arguments.question(config, now)?,
+            Report::Report(arguments) => arguments.question(config, now)?,
+            Report::Utilization(utilization) => utilization.question.question(config, now)?,
             Report::Billing(billing) => billing.question.question(config, now)?,
             Report::Invoice(invoice) => invoice.filters.apply(invoice.window.question(config, now)?),
             Report::Budget(budget) => budget.filters.apply(budget.window.question(config, now)?),

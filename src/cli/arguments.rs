@@ -4,7 +4,8 @@ use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+use clap::{Arg, Args, CommandFactory, Parser, Subcommand};
 
 use super::options::{self, CalendarArgs, ClusterArgs, FilterArgs, QuestionArgs, UnitArgs, WindowArgs, one_of};
 use super::output::OutputArgs;
@@ -31,7 +32,7 @@ pub struct Cli {
     pub command: Command,
 }
 
-/// Where a report's runs come from, and where it goes.
+// A doc comment on a group of arguments would replace the description of each command that has it.
 #[derive(Args)]
 pub struct Io {
     #[command(flatten)]
@@ -47,7 +48,25 @@ pub struct RatesArgs {
     pub rates: Option<PathBuf>,
 }
 
+/// Keeps the shared options that a command refuses out of its help. Its error then tells where they belong.
+fn hide(names: &'static str) -> impl FnMut(Arg) -> Arg {
+    move |argument| {
+        if names.split(' ').any(|name| argument.get_long() == Some(name)) { argument.hide(true) } else { argument }
+    }
+}
+
 #[derive(Args, Clone)]
+#[command(
+    mut_args = hide("with tree depth compare bounds user me account qos state jobs"),
+    mut_arg("by", |by| by.hide_possible_values(true).help("Any of cluster, partition, node, gpu-type and reservation"))
+)]
+pub struct UtilizationArgs {
+    #[command(flatten)]
+    pub question: QuestionArgs,
+}
+
+#[derive(Args, Clone)]
+#[command(mut_args = hide("tres bounds capacity"))]
 pub struct BillingArgs {
     /// List the runs whose stored billing the weights do not give
     #[arg(long)]
@@ -84,6 +103,7 @@ pub struct InvoiceArgs {
 }
 
 #[derive(Args, Clone)]
+#[command(mut_args = hide("user me partition qos nodelist jobs state reservation gpu-type"))]
 pub struct BudgetArgs {
     #[command(flatten)]
     pub window: WindowArgs,
@@ -95,7 +115,7 @@ pub struct BudgetArgs {
 #[derive(Subcommand, Clone)]
 pub enum Report {
     Report(QuestionArgs),
-    Utilization(QuestionArgs),
+    Utilization(UtilizationArgs),
     Billing(BillingArgs),
     Job(JobArgs),
     Invoice(InvoiceArgs),
@@ -123,7 +143,7 @@ pub enum Command {
   sledger utilization --by node --period last-week --explain")]
     Utilization {
         #[command(flatten)]
-        question: QuestionArgs,
+        question: UtilizationArgs,
         #[command(flatten)]
         io: Io,
     },
@@ -303,9 +323,9 @@ Examples:
   sledger serve --listen 127.0.0.1:9000 --token-file ~/.sledger-token")]
     Serve {
         /// The address to listen on. Port 0 takes any that is free
-        #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8642")]
+        #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8642", value_parser = options::address)]
         listen: SocketAddr,
-        /// Take the token from this file [default: a new one, which is printed]
+        /// Take the token from this file, which you have written one word to [default: a new one, which is printed]
         #[arg(long, value_name = "FILE")]
         token_file: Option<PathBuf>,
         #[command(flatten)]
@@ -334,12 +354,24 @@ pub fn parse(mut arguments: Vec<OsString>) -> Command {
     let arguments = command_first(arguments);
     let is_capture = arguments.first().is_some_and(|word| word == "capture");
     Cli::try_parse_from(["sledger".into()].into_iter().chain(arguments)).map(|cli| cli.command).unwrap_or_else(
-        |error| {
+        |mut error| {
+            suggest_operand(&mut error);
             let _ = error.print();
             // A prolog that fails requeues the job.
             std::process::exit(if is_capture { 0 } else { error.exit_code() })
         },
     )
+}
+
+/// `sledger jobs.txt` and `sledger 123` each lack a word.
+fn suggest_operand(error: &mut clap::Error) {
+    let word = error.get(ContextKind::InvalidSubcommand).filter(|_| error.kind() == ErrorKind::InvalidSubcommand);
+    let tip = match word.map(ToString::to_string) {
+        Some(word) if Path::new(&word).exists() => format!("for a report on it, type `sledger --input {word}`"),
+        Some(word) if JobId::parse(&word).is_some() => format!("for that job, type `sledger job {word}`"),
+        _ => return,
+    };
+    error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
 }
 
 /// Options may stand before the command, and the command may be left out.
@@ -350,7 +382,7 @@ fn command_first(mut arguments: Vec<OsString>) -> Vec<OsString> {
         let report = report.get_or_insert_with(|| {
             Io::augment_args(QuestionArgs::augment_args(RatesArgs::augment_args(Cli::command())))
         });
-        let is_named = |argument: &&clap::Arg| {
+        let is_named = |argument: &&Arg| {
             let longs = argument.get_long().into_iter().chain(argument.get_all_aliases().into_iter().flatten());
             longs
                 .map(|long| format!("--{long}"))

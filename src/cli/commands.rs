@@ -89,6 +89,9 @@ pub fn run(command: Command) -> Result<bool, Error> {
         Command::Explain { file, calendar, io } => {
             io.source.ledger.start_threads(true);
             let question = calendar.question(&config, now);
+            if file.is_none() && std::io::stdin().is_terminal() {
+                output::tell("Paste sreport's output, then press Ctrl-D on an empty line.");
+            }
             let printed =
                 slurm::sreport::read(Input::open(file.as_deref().unwrap_or(Path::new("-")))?, &question.calendar.zone)?;
             let source = io.source.is_given().then(|| io.source.source(&config));
@@ -131,11 +134,18 @@ pub fn run(command: Command) -> Result<bool, Error> {
 
 fn save_statements(invoice: &Invoice, folder: &Path, lists_runs: bool, format: Format) -> Result<bool, Error> {
     std::fs::create_dir_all(folder).map_err(|source| Error::Output { target: folder.display().to_string(), source })?;
-    for (account, statement) in invoice.split() {
+    let statements = invoice.split();
+    for (account, statement) in &statements {
         // No name of an account comes out as this one.
-        let name = if account.is_empty() { "%none".to_owned() } else { escape(&account) };
+        let name = if account.is_empty() { "%none".to_owned() } else { escape(account) };
         output::save(&folder.join(format!("{name}.{}", format.extension())), &statement.document(lists_runs), format)?;
     }
+    let closed = if invoice.is_closed() { " The period is closed." } else { "" };
+    output::tell(&format!(
+        "Wrote {} to {}.{closed}",
+        counted(statements.len(), "statement"),
+        printable_lines(&folder.to_string_lossy())
+    ));
     output::notes(invoice.notes());
     Ok(false)
 }

@@ -23,6 +23,8 @@ pub enum Error {
     Output { target: String, source: io::Error },
     #[error("the format of {} is not clear from its ending. Use .csv, .json, .xlsx, .parquet, .html, .prom or .txt, or give --format", .0.display())]
     UnknownExtension(PathBuf),
+    #[error("unlike sacct's, sledger's -o names a file to write. Choose columns with --by, --tres and --with")]
+    ColumnsAsOutput,
     #[error("{0} is not text. Write it to a file with -o")]
     BinaryToTerminal(&'static str),
     #[error("this command needs a ledger. Give --ledger DIR, set SLEDGER_LEDGER, or set `ledger` in the config file")]

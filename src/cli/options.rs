@@ -1,5 +1,7 @@
 //! The options that shape a question. They name no files, so the web page takes them too.
 
+use std::net::{Ipv4Addr, SocketAddr};
+
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::civil::Weekday;
@@ -85,6 +87,14 @@ pub fn length(text: &str) -> Result<u32, Invalid> {
         .ok_or_else(|| invalid("give a length of time, such as 90s, 30min, 2h or 1d"))
 }
 
+/// A port alone is on loopback.
+pub fn address(text: &str) -> Result<SocketAddr, Invalid> {
+    let on_loopback = |_| text.parse().map(|port| SocketAddr::new(Ipv4Addr::LOCALHOST.into(), port));
+    text.parse()
+        .or_else(on_loopback)
+        .map_err(|_| invalid("give a port, or an address and a port such as 127.0.0.1:9000"))
+}
+
 /// `CPU=1,Mem=0.25G` for all partitions, or `gpu:CPU=1,GRES/gpu=20` for one.
 pub fn trial_weights(text: &str) -> Result<(String, Weights), Invalid> {
     let is_partition = |(name, _): &(&str, &str)| !name.contains(['=', '/']);
@@ -159,7 +169,6 @@ impl ClusterArgs {
     }
 }
 
-/// Which time, of which clusters.
 #[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Window")]
 pub struct WindowArgs {
@@ -275,7 +284,7 @@ pub struct UnitArgs {
     pub unit: Option<Unit>,
 }
 
-/// Everything that `report`, `utilization` and `billing` share.
+// Everything that `report`, `utilization` and `billing` share.
 #[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Table")]
 pub struct QuestionArgs {

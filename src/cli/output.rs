@@ -33,6 +33,9 @@ impl OutputArgs {
         let by_ending = |path: &Path| match path.extension() {
             Some(ending) => Format::from_extension(&ending.to_string_lossy())
                 .ok_or_else(|| Error::UnknownExtension(path.to_owned())),
+            None if path.file_name().is_some_and(|name| name.as_encoded_bytes().contains(&b',')) => {
+                Err(Error::ColumnsAsOutput)
+            }
             None => Ok(Format::Table),
         };
         let format = self.format.map(Ok).or(self.file().map(by_ending)).unwrap_or(Ok(Format::Table))?;

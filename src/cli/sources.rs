@@ -8,7 +8,7 @@ use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::options::{length, one_of};
-use super::{Config, Error};
+use super::{Config, Error, output};
 use crate::ledger::Ledger;
 use crate::slurm::DateOrder;
 use crate::slurm::client::Client;
@@ -103,7 +103,17 @@ impl SourceArgs {
         match self.ledger.ledger.clone().or_else(configured) {
             _ if !self.input.is_empty() => Source::Files(self.files.files(self.input.clone())),
             Some(root) => Source::Ledger(root),
-            None => Source::Live(self.slurm.live(config)),
+            None => {
+                if let Some(root) =
+                    config.ledger.as_ref().filter(|root| !self.live && matches!(root.try_exists(), Ok(false)))
+                {
+                    output::notes(&[format!(
+                        "The configured ledger {} does not exist, so Slurm is asked.",
+                        root.display()
+                    )]);
+                }
+                Source::Live(self.slurm.live(config))
+            }
         }
     }
 

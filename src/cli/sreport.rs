@@ -14,8 +14,9 @@ pub enum Error {
     #[error("sreport: {0}")]
     Option(String),
     #[error(
-        "the report {0:?} is not supported. Choose from: cluster AccountUtilizationByUser, cluster \
-         UserUtilizationByAccount, cluster Utilization, user TopUsage, job SizesByAccount, reservation Utilization"
+        "{}. Choose from: cluster AccountUtilizationByUser, cluster \
+         UserUtilizationByAccount, cluster Utilization, user TopUsage, job SizesByAccount, reservation Utilization",
+        if .0.is_empty() { "name a report".to_owned() } else { format!("the report {:?} is not supported", .0) }
     )]
     Report(String),
     #[error("{word:?} is not supported in this report. It takes: {known}")]
@@ -102,10 +103,12 @@ pub fn parse(words: &[String], calendar: &Calendar, now: Time) -> Result<(Reques
     let options = Options::try_parse_from(words).map_err(|error| {
         let message = error.to_string();
         let first = message.lines().next().unwrap_or("").trim_start_matches("error: ");
-        Error::Option(format!("{first}. The options are -a, -M, -n, -p, -P, -Q, -t and -T"))
+        Error::Option(format!(
+            "{first}. The options are -a, -M, -n, -p, -P, -Q, -t and -T; sledger's own go before the word `sreport`"
+        ))
     })?;
     let (name, conditions) = options.words.split_at(options.words.len().min(2));
-    let is_named = |&&(first, least, second, fewest, _): &&(&str, usize, &str, usize, Kind)| matches!(name, [a, b] if abbreviates(a, first, least) && abbreviates(b, second, fewest));
+    let is_named = |&&(first, least, second, fewest, _): &&(&str, usize, &str, usize, Kind)| matches!(name, [a, b] if abbreviates(a, first, least) && abbreviates(&b.to_lowercase().replace("utilis", "utiliz"), second, fewest));
     let &(.., kind) = REPORTS.iter().find(is_named).ok_or_else(|| Error::Report(name.join(" ")))?;
     let tres =
         |names: String| list(&names).filter(|name| !name.eq_ignore_ascii_case("all")).map(Resource::new).collect();

@@ -95,7 +95,10 @@ impl Card {
             reader.fault(
                 &place,
                 line.split_once('=').map_or(line, |(key, _)| key).trim_matches(['[', ']', ' ']),
-                error.message(),
+                match line.trim_start().starts_with('[') && error.message().contains("expected a sequence") {
+                    true => "needs double brackets, as in [[price]]",
+                    false => error.message(),
+                },
             )
         })?;
         let currency = written

@@ -46,12 +46,16 @@ impl Pricing<'_> {
         Counts { resources: resources.into_iter().collect(), bounds: false }
     }
 
+    /// Whether some price depends on this one of [`CONDITIONS`].
+    fn has_condition(&self, condition: usize) -> bool {
+        self.prices().any(|price| !price.conditions[condition].is_empty())
+    }
+
     /// The fields that some price depends on.
     fn by(&self) -> Vec<Field> {
-        let has = |condition: usize| self.prices().any(|price| !price.conditions[condition].is_empty());
         let optional = [
-            (Field::Partition, has(1)),
-            (Field::Qos, has(2)),
+            (Field::Partition, self.has_condition(1)),
+            (Field::Qos, self.has_condition(2)),
             (Field::State, !self.card.free_states.is_empty()),
             (Field::GpuType, self.prices().any(|price| price.resource.gpu_type().is_some())),
         ];
@@ -61,7 +65,12 @@ impl Pricing<'_> {
 
     pub fn topics(&self) -> Topics {
         let of_reservations = Topics::EVENTS | Topics::RESERVATIONS;
-        Topics::SETTINGS | Topics::NODES | Topics::ACCOUNTS | of_reservations.when(!self.card.idle_prices.is_empty())
+        let of_conditions = Topics::PARTITIONS.when(self.has_condition(1)) | Topics::QOS.when(self.has_condition(2));
+        Topics::SETTINGS
+            | Topics::NODES
+            | Topics::ACCOUNTS
+            | of_conditions
+            | of_reservations.when(!self.card.idle_prices.is_empty())
     }
 
     /// The stored fields that [`Pricing::lines`] needs.

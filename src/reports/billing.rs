@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::grouped::{self, Measure};
 use super::measures::{self, Comparison, Quantity};
-use super::{Cell, Column, Document, Error, Kind, notes, overview, report};
+use super::{Cell, Column, Document, Error, Kind, notes, overview, report, spelling};
 use crate::model::names::ABSENT;
 use crate::model::weights::RATE_SCALE;
 use crate::model::{Field, Periods, Resource};
@@ -35,6 +35,7 @@ pub fn billing(source: &Source, question: &Question, trial: Trial) -> Result<Doc
 
     let periods = Periods::calendar(data.window, question.every, &question.calendar);
     let mut totals = plan.run(&data, &periods)?;
+    spelling::check_trial(&data, &meter.trial)?;
     let total = Figures::total(totals.rows.iter().map(|row| &row.figures));
     let mut remarks = notes::of_runs(&data, &totals.witness);
     if total.is_unknown(Billing::STORED) {

@@ -35,10 +35,13 @@ pub fn budget(source: &Source, question: &Question, card: Option<&Card>) -> Resu
         zone: &question.calendar.zone,
         parts: Pricing::BY_USER,
     });
-    let earliest = card.and_then(|card| card.budgets.iter().map(|budget| budget.span.start).min()).unwrap_or(0);
+    // All that was spent since a budget began counts, so the question's start is only for those with no beginning.
+    let start_of =
+        |budget: &Budget| if budget.span.start > 0 { budget.span.start } else { question.start.unwrap_or(0) };
+    let earliest = card.and_then(|card| card.budgets.iter().map(start_of).min()).or(question.start).unwrap_or(0);
     let horizon = question.end.unwrap_or(Time::MAX).min(question.now);
     let loading = Question { filters: everything.clone(), ..question.clone() }
-        .during(Span::new(question.start.unwrap_or(earliest).min(horizon - 1), horizon));
+        .during(Span::new(earliest.min(horizon - 1), horizon));
     let topics = pricing.map_or(Topics::SETTINGS | Topics::NODES | Topics::ACCOUNTS, |pricing| pricing.topics());
     let fields = |facts: &Facts| {
         let counted = Fields::of(&[Field::User, Field::Account, Field::Tres, Field::NodeList]);
@@ -50,6 +53,7 @@ pub fn budget(source: &Source, question: &Question, card: Option<&Card>) -> Resu
     data.notes.retain(|note| !note.starts_with(crate::source::NOT_COVERED));
 
     let mut budgets = card.map_or_else(|| slurm_limits(&data.facts, question, horizon), |card| card.budgets.clone());
+    budgets.iter_mut().for_each(|budget| budget.span.start = start_of(budget));
     budgets.retain(|budget| {
         filters.has_account(&data.facts, &budget.account, horizon)
             && (budget.cluster.is_empty() || filters.has_cluster(&budget.cluster))

@@ -15,6 +15,7 @@ pub mod number;
 pub mod overview;
 pub mod reconcile;
 pub mod report;
+mod spelling;
 pub mod sreport;
 pub mod status;
 pub mod utilization;
@@ -53,4 +54,10 @@ pub enum Error {
          weights with --weights"
     )]
     NoWeights(String),
+    #[error("--weights names a partition that is not known. {0}")]
+    UnknownPartition(String),
+    #[error("this window begins at {0}, which has not come yet, so nothing was used or idle in it")]
+    Future(String),
+    #[error("the jobs are of cluster {name}, and Slurm's database has only {}. Give that cluster's sreport output with --sreport FILE", known.join(", "))]
+    OtherCluster { name: String, known: Vec<String> },
 }

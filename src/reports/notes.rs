@@ -118,10 +118,11 @@ pub fn no_rows(question: &Question, data: &Data) -> String {
     } else {
         ""
     };
+    let advice = [super::spelling::of_filters(data, &question.filters), vec![ASK_DOCTOR.to_owned()]].concat().join(" ");
     match filters.is_empty() {
-        true => format!("No rows: {} has no job that held these resources from {window}. {ASK_DOCTOR}", data.origin),
+        true => format!("No rows: {} has no job that held these resources from {window}. {advice}", data.origin),
         false => format!(
-            "No rows: {} has no job that matches {} and held these resources from {window}.{tree} {ASK_DOCTOR}",
+            "No rows: {} has no job that matches {} and held these resources from {window}.{tree} {advice}",
             data.origin,
             filters.join(" and ")
         ),

@@ -77,6 +77,7 @@ pub fn verify(source: &Source, question: &Question, trial: &Trial) -> Result<Doc
             some_of(&unknown)
         ));
     }
+    super::spelling::check_trial(&data, trial)?;
     document.notes.extend((checked == 0).then(|| notes::no_rows(question, &data)));
     document.has_finding = !all.mismatches.is_empty();
     document.text(match all.mismatches.len() {

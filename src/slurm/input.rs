@@ -42,7 +42,8 @@ impl Input {
     /// Opens a file, or standard input for `-`.
     pub fn open(path: &Path) -> Result<Input, Error> {
         if path == Path::new("-") {
-            return Input::new("standard input", path, Box::new(io::stdin()));
+            // A terminal goes on after Ctrl-D, and a chain does not ask it again.
+            return Input::new("standard input", path, Box::new(io::stdin().chain(io::empty())));
         }
         let name = path.display().to_string();
         let file = Arc::new(File::open(path).map_err(Error::io(&name))?);
@@ -93,7 +94,7 @@ impl Input {
                 });
             }
             if read == 0 {
-                return Ok(String::from_utf8_lossy(&self.head).into_owned());
+                return Ok(String::from_utf8_lossy_owned(self.head));
             }
         }
     }

@@ -67,7 +67,8 @@ pub fn import(root: &Path, files: &Files, question: &Question) -> Result<Summary
         writer.record_facts(&cluster, survey.facts.clusters.remove(&cluster).unwrap_or_default(), changed, None)?;
         if let Some((extent, selection)) = extent.zip(staging.selection()).filter(|_| outcome.skipped == 0) {
             let exported = extent.clip(files::whole_months(selection, question));
-            coverage.imported.push(question.window_or(exported).unwrap_or(exported));
+            let (stated, past) = (question.window_or(exported).unwrap_or(exported), question.now.max(exported.end));
+            coverage.imported.extend(Some(stated.clip(Span::new(0, past))).filter(|span| !span.is_empty()));
         }
         writer.set_coverage(&cluster, coverage)?;
         summary.clusters.push(Written { cluster, changes });

@@ -117,6 +117,7 @@ impl Live {
         let runs = Runs::Loaded(data::into_runs(runs, &names, fields)?);
         let mut data = Data::new(names, facts, runs, window, "Slurm".to_owned());
         data.sure_gaps.push(Span::new(question.now, Time::MAX));
+        data.gaps.extend((window.start > question.now).then_some(window));
         (data.narrowed, data.notes, data.is_live) = (site.narrowed, site.notes, true);
         Ok(data)
     }

@@ -42,8 +42,10 @@ pub enum Error {
     #[error("this needs the nodes of each partition. Add the output of `scontrol show partition`, or slurm.conf")]
     NoPartitions,
     #[error(
-        "no reservation{0} is known. Add the output of `sacctmgr -P show reservation Start=1970-01-02 \
-         format=Cluster,ID,Name,Start,End,NodeNames,Flags,TRES,Associations`, or check the name"
+        "no reservation is known to {0}. To files, add the output of `sacctmgr -P show reservation Start=1970-01-02 \
+         format=Cluster,ID,Name,Start,End,NodeNames,Flags,TRES,Associations`"
     )]
-    NoReservation(String),
+    NoReservations(String),
+    #[error("no reservation is named {name:?}. There are: {known}")]
+    UnknownReservation { name: String, known: String },
 }

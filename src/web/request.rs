@@ -80,9 +80,13 @@ impl Request {
             // `--me` would mean whoever started the server.
             let argument = command.get_arguments().find(is_named).filter(|argument| argument.get_long() != Some("me"));
             let argument = argument.ok_or_else(|| {
+                let shown = command.get_arguments().filter(|argument| !argument.is_hide_set());
+                let known: Vec<&str> =
+                    shown.map(|argument| argument.get_long().unwrap_or("id")).filter(|&long| long != "me").collect();
                 bad(format!(
-                    "{name:?} is not an option of {} here. Files and sources cannot be chosen over the web",
-                    self.command()
+                    "{name:?} is not an option of {} over the web. It takes: {}",
+                    self.command(),
+                    known.join(", ")
                 ))
             })?;
             match (argument.get_long(), argument.get_action().takes_values(), value.as_str()) {
@@ -92,6 +96,9 @@ impl Request {
                 (_, false, "false" | "0" | "off" | "no") => {}
                 _ => return Err(bad(format!("{name} takes true or false"))),
             }
+        }
+        if self.command() == "job" && self.get("id").is_none() {
+            return Err(bad("name the job, as in id=123".to_owned()));
         }
         let usual = if self.is_page() {
             Format::Html

@@ -70,8 +70,28 @@ fn every_command_has_examples_a_man_page_and_completions() {
     assert_eq!(commands.len(), 17);
     let scripts = ["bash", "zsh", "fish"].map(|shell| place.run(&format!("completions {shell}")).ok());
     for command in commands {
-        assert_has(&place.run(&format!("{command} --help")).ok(), &["Examples:"]);
+        let own = place.run(&format!("{command} --help")).ok();
+        assert_has(&own, &["Examples:"]);
+        let listing = help.lines().find(|line| line.starts_with(&format!("  {command} "))).unwrap();
+        assert!(own.starts_with(listing.trim_start().trim_prefix(command).trim_start()), "{own}");
         assert_has(&place.read(&format!("pages/sledger-{command}.1")), &["Examples"]);
         scripts.iter().for_each(|script| assert_has(script, &[command, "week-start"]));
     }
+}
+
+#[test]
+fn help_offers_only_what_a_command_takes() {
+    let help = |command: &str| Place::new().run(&format!("{command} --help")).ok();
+    for (command, option) in [("utilization", "--compare"), ("billing", "--tres"), ("budget", "--user")] {
+        assert!(help("report").contains(option) && !help(command).contains(option), "{command} {option}");
+    }
+}
+
+#[test]
+fn habits_from_other_programs_get_a_hint() {
+    let place = Place::new();
+    place.run("-i sample/cluster -o JobID,User").refused(&["names a file", "--by"]);
+    assert!(!place.path("JobID,User").exists());
+    place.run("sample/cluster").refused(&["sledger --input sample/cluster"]);
+    place.run("123").refused(&["sledger job 123"]);
 }

@@ -147,3 +147,32 @@ fn a_gpu_of_unknown_type_and_a_budget_of_no_account_are_pointed_out() {
     assert_has(&place.run("invoice -i jobs --rates rates").exits(0).err, &["No job lists a GPU"]);
     assert_has(&place.run("budget -i jobs --rates rates").exits(0).err, &["\"typo\". Check its spelling"]);
 }
+
+#[test]
+fn a_budget_counts_from_its_own_start_whatever_the_period() {
+    let place = place("[[budget]]\naccount = 'x'\nresource = 'cpu'\nhours = 100\nfrom = 2026-03-01\n");
+    let spent =
+        |window: &str| sum(&place.run(&format!("budget -i jobs --rates rates {window} --format csv")).ok(), "spent");
+    assert_eq!(["--period 2026-03-03", "--period 2026-03-02", "--period 2026-04"].map(spent), [6000, 4000, 6000]);
+}
+
+#[test]
+fn a_price_or_credit_for_a_name_that_nothing_has_is_pointed_out() {
+    let price = |qos: &str| format!("[[price]]\nresource = 'cpu'\nqos = '{qos}'\nper_hour = 2\n");
+    let notes = |card: &str| place(card).run("invoice -i jobs --rates rates").exits(0).err;
+    assert_eq!(notes(&price("high")), "");
+    assert_has(&notes(&price("hihg")), &["line 6 of rates is not used", "No QOS \"hihg\" was seen, only high, normal"]);
+    assert_has(&notes("[[credit]]\naccount = 'z'\ndate = 2026-03-09\namount = 1\n"), &["No account \"z\""]);
+    place("[credit]\naccount = 'x'\n").run("invoice -i jobs --rates rates").refused(&["line 6", "double brackets"]);
+}
+
+#[test]
+fn time_that_has_not_come_is_neither_covered_nor_closed_nor_idle() {
+    let place = place("");
+    place.run("import --ledger ledger -S 2026-01-01 -E 2100-01-01 jobs").ok();
+    assert!(!place.run("status --ledger ledger").ok().contains("2100"));
+    place
+        .run("invoice --ledger ledger --rates rates -S 2026-01-01 -E 2099-01-01 --close")
+        .refused(&["does not end until 2099"]);
+    place.run("utilization --ledger ledger --period 2099 --capacity cpu=4").refused(&["has not come yet"]);
+}

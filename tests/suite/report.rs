@@ -208,3 +208,13 @@ fn scontrol_tells_gpu_types_that_slurm_does_not_track() {
                StartTime=2026-03-01T00:00:00 NodeList=n1 TRES=cpu=1,node=1,gres/gpu=2 JOB_GRES=gpu:ampere:2\n";
     assert_eq!(rows(&Place::with("job", job).csv("-i job --by gpu-type --tres gpu")), ["ampere,120"]);
 }
+
+#[test]
+fn a_misspelt_name_is_set_beside_the_nearest() {
+    let run = |arguments: &str| Place::new().run(&format!("{arguments} -i sample/cluster --period 2026-03"));
+    assert_has(&run("-A vsion").exits(0).err, &["No account \"vsion\" was seen, only vision, "]);
+    assert_has(&run("-r gpus").exits(0).err, &["No partition \"gpus\" was seen, only gpu, cpu"]);
+    run("billing --weights gpus:CPU=1").refused(&["No partition \"gpus\""]);
+    run("billing --verify --weights gpus:CPU=1").refused(&["No partition \"gpus\""]);
+    run("utilization --reservation vis").refused(&["no reservation is named \"vis\"", "vision_res"]);
+}

@@ -4,7 +4,7 @@ mod present;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Error, notes};
+use super::{Error, notes, spelling};
 use crate::ledger::{Ledger, Writer};
 use crate::model::resources::UNTYPED;
 use crate::model::{Every, Span, Zone};
@@ -35,9 +35,13 @@ pub struct Invoice {
 pub enum Refusal {
     #[error(
         "{origin} does not cover {gaps}, so an invoice would be too low. Add the jobs of that time, or choose \
-         a period that has ended and is covered. If no job is missing, say so with `sledger import --period`"
+         a period that is covered. If no job is missing, say so with `sledger import --period`"
     )]
     Uncovered { origin: String, gaps: String },
+    #[error(
+        "this period does not end until {0}, so an invoice would be too low. For the time so far, give -S, and -E today"
+    )]
+    Unfinished(String),
     #[error("PrivateData shows only the jobs of {0}, so an invoice would be too low. Run it as an operator")]
     Narrowed(String),
     #[error("{} could not be read, so an invoice would be too low. Correct the input", counted(*.0, "record"))]
@@ -89,6 +93,9 @@ pub fn invoice(source: &Source, question: &Question, options: &Options) -> Resul
     } else {
         Span::union([data.missing(window), data.unlikely_lulls()?].concat())
     };
+    if gaps.iter().any(|gap| gap.end > question.now) {
+        return Err(Refusal::Unfinished(zone.plain(window.end)).into());
+    }
     check_whole(&data, &gaps, zone)?;
     let (lines, witness) = pricing.lines(&data, window, card)?;
 
@@ -107,6 +114,7 @@ pub fn invoice(source: &Source, question: &Question, options: &Options) -> Resul
     };
     invoice.notes.extend(remarks(&pricing, &data, &periods, window));
     invoice.notes.extend(gpu_remarks(card, &data, &witness));
+    invoice.notes.extend(spelling::of_card(&data, card, &question.filters));
     invoice.notes.extend(invoice.lines.is_empty().then(|| notes::no_rows(question, &data)));
     if let Some(ledger) = ledger.filter(|_| {
         periods.last().is_some_and(|last| last.end == window.start)

@@ -20,6 +20,10 @@ impl Invoice {
             .collect()
     }
 
+    pub fn is_closed(&self) -> bool {
+        self.is_closed
+    }
+
     pub fn notes(&self) -> &[String] {
         &self.notes
     }
@@ -81,7 +85,7 @@ impl Invoice {
             .collect();
         let mut overview = Overview { headlines: vec![Headline::new("Total", &total, "")], ..Overview::default() };
         if bars.len() > 1 {
-            document.heading(format!("Total of all {} accounts: {total}", bars.len()));
+            document.heading(format!("Total of {} accounts: {total}", bars.len()));
             overview.headlines.push(Headline::new("Accounts", bars.len().to_string(), "with a statement"));
             overview.rankings.push(Ranking::top(
                 format!("Top accounts, in {}", self.currency),

@@ -126,6 +126,14 @@ fn fetch(
     question: &Question,
 ) -> Result<Printed, Error> {
     let clusters: Vec<&str> = data.facts.clusters.keys().map(String::as_str).filter(|name| !name.is_empty()).collect();
-    Ok(queries::cluster_report(&live.client, name, &clusters, resources, window, &question.calendar.zone)
-        .map_err(source::Error::from)?)
+    let report = queries::cluster_report(&live.client, name, &clusters, resources, window, &question.calendar.zone)
+        .map_err(source::Error::from)?;
+    // For a cluster that it does not know, sreport prints an empty table. Some sites keep sacctmgr from their users.
+    if report.rows.is_empty()
+        && let Ok(known) = queries::clusters(&live.client)
+        && let Some(name) = clusters.iter().find(|&name| !known.iter().any(|other| other == name))
+    {
+        return Err(Error::OtherCluster { name: name.to_string(), known });
+    }
+    Ok(report)
 }

@@ -109,8 +109,11 @@ pub fn document(case: &Case, lines: &[Line]) -> Result<Document, Error> {
     let is_telling = |&(line, resource): &(&Line, usize)| {
         causes(line, resource).iter().any(|&(cause, _)| cause != Cause::UnitRounding)
     };
-    let all: Vec<_> =
-        cells().filter(|&(line, resource)| line.theirs[resource] != 0 || line.ours.get(resource) != 0).collect();
+    let all: Vec<_> = cells()
+        .filter(|cell @ &(line, resource)| {
+            line.theirs[resource] != 0 || line.ours.get(resource) != 0 || is_telling(cell)
+        })
+        .collect();
     let shown: Vec<_> = all.iter().copied().filter(|cell| all.len() <= SHOWN || is_telling(cell)).take(SHOWN).collect();
     let row = |&(line, resource): &(&Line, usize)| {
         let named: Vec<&str> = causes(line, resource).iter().map(|&(cause, _)| CAUSES[cause as usize].0).collect();

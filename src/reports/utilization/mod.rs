@@ -23,6 +23,9 @@ pub fn utilization(source: &Source, question: &Question) -> Result<Document, Err
     let topics = Topics::SETTINGS | Topics::NODES | Topics::PARTITIONS | Topics::EVENTS | Topics::RESERVATIONS;
     let data =
         source.load(question, topics, |facts| (everything.fields(facts) | overview::fields(question, facts)).into())?;
+    if data.window.start > question.now && data.missing(data.window) == [data.window] {
+        return Err(Error::Future(question.calendar.zone.plain(data.window.start)));
+    }
     let periods = Periods::calendar(data.window, question.every, &question.calendar);
 
     let mut left_out = Vec::new();

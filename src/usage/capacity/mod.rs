@@ -6,7 +6,7 @@ mod intervals;
 mod layout;
 mod pool;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 
@@ -20,7 +20,7 @@ use crate::model::facts::Reservation;
 use crate::model::resources::UNTYPED;
 use crate::model::{Batch, Facts, Field, Fields, Periods, Resource, Resources, Span, Time};
 use crate::query::{Filters, Group, MAX_ROWS};
-use crate::source::Data;
+use crate::source::{Data, some_of};
 
 /// Resource-seconds. `allocated + by_others + down + reserved + idle = capacity + overcommitted`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -87,6 +87,10 @@ fn join(mut table: Table, other: Table) -> Table {
     table
 }
 
+fn has_reservations(facts: &Facts) -> bool {
+    facts.all().any(|cluster| !cluster.reservations.is_empty())
+}
+
 /// What to lay out.
 #[derive(Clone, Copy)]
 pub struct Survey<'a> {
@@ -128,9 +132,12 @@ impl Survey<'_> {
     /// The stored fields that [`Survey::usage`] needs.
     pub fn fields(&self, facts: &Facts) -> Fields {
         let meter = Counts { resources: self.resources.to_vec(), bounds: false };
-        let has_reservations = facts.all().any(|cluster| !cluster.reservations.is_empty());
-        let reserved =
-            if has_reservations { Fields::of(&[Field::Reservation, Field::ReservationId]) } else { Fields::default() };
+
+        let reserved = if has_reservations(facts) {
+            Fields::of(&[Field::Reservation, Field::ReservationId])
+        } else {
+            Fields::default()
+        };
         Cut { by_node: true, by_gpu_type: false }.fields(&meter, facts) | reserved
     }
 
@@ -166,7 +173,7 @@ impl Survey<'_> {
         {
             return Err(data.lacking(Field::NodeList).into());
         }
-        if intervals.lack_reservations && self.of_reservations() {
+        if intervals.lack_reservations && self.of_reservations() && has_reservations(&data.facts) {
             return Err(data.lacking(Field::Reservation).into());
         }
         let unknown = columns
@@ -186,11 +193,13 @@ impl Survey<'_> {
         columns: &[Column],
         intervals: &Intervals,
     ) -> Result<Table, Error> {
-        let known = |name: &String| {
-            data.facts.all().flat_map(|cluster| &cluster.reservations).any(|reservation| reservation.name == *name)
-        };
-        if let Some(name) = self.filters.reservations.iter().find(|name| !known(name)) {
-            return Err(Error::NoReservation(format!(" named {name:?}")));
+        let known: BTreeSet<&String> =
+            data.facts.all().flat_map(|cluster| &cluster.reservations).map(|row| &row.name).collect();
+        if let Some(name) = self.filters.reservations.iter().find(|name| !known.contains(name)) {
+            return Err(match known.is_empty() {
+                true => Error::NoReservations(data.origin.clone()),
+                false => Error::UnknownReservation { name: name.clone(), known: some_of(&Vec::from_iter(known)) },
+            });
         }
         let resources: Vec<Resource> = columns.iter().map(|column| column.resource.clone()).collect();
         let mut table = Table::new();
@@ -253,11 +262,7 @@ impl Survey<'_> {
             return Err(Error::NoPartitions);
         }
         if self.of_reservations() {
-            return if data.facts.all().all(|cluster| cluster.reservations.is_empty()) {
-                Err(Error::NoReservation(String::new()))
-            } else {
-                Ok(())
-            };
+            return has_reservations(&data.facts).ok_or_else(|| Error::NoReservations(data.origin.clone()));
         }
         for resource in resources {
             if self.sums_nodes(resource) && !layout.has_nodes() {

@@ -5,6 +5,7 @@ use crate::support::{assert_has, records, rows};
 #[ignore = "needs root and Slurm"]
 fn an_uneven_job_is_exact_by_capture_or_by_sync_and_bounded_without() {
     let lab = Lab::up("");
+    lab.run("utilization --by reservation").refused(&["no reservation is known to Slurm"]);
     lab.example("prolog-slurmctld");
     lab.edit_conf(&format!("$ a PrologSlurmctld={}/prolog-slurmctld", lab.folder));
     // What these two leave free is 2, 4 and 1 GPUs.

@@ -39,6 +39,9 @@ fn every_cause_is_found_and_an_altered_sum_is_not_explained_away() {
     let reconcile = |more: &str| lab.run(&format!("reconcile -M hist --tres cpu --format csv {more}"));
     let causes = |csv: String| records(&csv).into_iter().map(|row| row["cause"].clone()).collect::<BTreeSet<_>>();
 
+    lab.shell("sacct -M hist -anXP -S 2026-03-02 -E 2026-03-03 -o JobID,User,Account,Start,End,AllocTRES > unnamed");
+    lab.run("reconcile -i unnamed --columns JobID,User,Account,Start,End,AllocTRES -M other --period 2026-03-02")
+        .refused(&["cluster other", "--sreport"]);
     let march = reconcile("--period 2026-03").ok();
     let expected = [
         ",root,cpu,no-association,-7200",

@@ -43,7 +43,8 @@ fn the_ledger_equals_the_live_cluster_before_during_and_after_every_upset() {
     lab.run("status --ledger ledger --verify --max-age 5min").ok();
 
     let cron = lab.example("sledger.cron");
-    assert_eq!(lab.shell(&format!("{}; {}", cron.lines().nth(1).unwrap(), cron.split_once(" root ").unwrap().1)), "");
+    let (path, line) = cron[cron.find("PATH=").unwrap()..].split_once('\n').unwrap();
+    assert_eq!(lab.shell(&format!("{path}; {}", line.split_once("* slurm ").unwrap().1)), "");
     lab.example("sledger-sync.timer");
     let service = lab.example("sledger-sync.service");
     lab.shell(service.lines().find_map(|line| line.strip_prefix("ExecStart=")).unwrap());
