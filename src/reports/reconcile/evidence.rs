@@ -4,10 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::rows::Rows;
 use super::{Case, fetch};
-use crate::model::time::DAY;
-use crate::model::{Batch, Field, Fields, Periods, Resource, Span, Time};
+use crate::model::{Batch, Every, Field, Fields, Periods, Resource, Span, Time};
 use crate::query::sreport::Kind;
-use crate::query::when;
 use crate::reports::Error;
 use crate::rollup::{self, Charges, Holder};
 
@@ -50,24 +48,32 @@ pub fn without_association<'a>(
     homeless
 }
 
-/// Whether slurmdbd purges jobs as old as the window, and has none that was submitted by the window's start.
+/// Whether slurmdbd purges jobs as old as the window, and those are gone. Slurm 22.05 goes by Submit, and 24.11 by End.
 pub fn jobs_were_purged(case: &Case) -> Result<bool, Error> {
     let (data, window) = (case.rollup.data, case.rollup.window);
-    let kept = |text: &str| match text.to_lowercase().trim_end_matches(['*', 's']).trim().strip_suffix("month") {
-        Some(months) => months.trim().parse::<u32>().ok()?.checked_mul(28 * DAY),
-        None => when::seconds(text.trim_end_matches('*')),
+    let kept_since = |setting: &str| {
+        let (count, unit) =
+            setting.split_at(setting.find(|letter: char| !letter.is_ascii_digit()).unwrap_or(setting.len()));
+        let every = match unit.trim_start().to_lowercase().chars().next() {
+            Some('h') => Every::Hour,
+            Some('d') => Every::Day,
+            _ => Every::Month,
+        };
+        Some(case.rollup.calendar.start(every, case.question.now, -i64::from(count.parse::<u16>().ok()?)))
     };
     let settings = data.facts.all().filter_map(|cluster| cluster.settings.latest()?.get("dbd.PurgeJobAfter"));
-    if !settings.filter_map(kept).any(|kept| window.start < case.question.now.saturating_sub(kept)) {
+    let Some(cutoff) = settings.filter_map(kept_since).max().filter(|&cutoff| window.start < cutoff) else {
         return Ok(false);
-    }
-    let earliest = |first: &mut Time, batch: &Batch| {
-        let ended = (0..batch.len()).filter(|&row| batch[Field::End].get(row) != 0);
-        *first = ended.map(|row| batch[Field::Submit].get(row)).fold(*first, Time::min);
+    };
+    let earliest = |(submit, end): &mut (Time, Time), batch: &Batch| {
+        for row in (0..batch.len()).filter(|&row| batch[Field::End].get(row) != 0) {
+            (*submit, *end) = (batch[Field::Submit].get(row).min(*submit), batch[Field::End].get(row).min(*end));
+        }
         Ok::<_, Error>(())
     };
-    let firsts = data.fold(Fields::of(&[Field::Submit, Field::End]).into(), window, || Time::MAX, earliest)?;
-    Ok(firsts.into_iter().all(|first| first > window.start))
+    let firsts =
+        data.fold(Fields::of(&[Field::Submit, Field::End]).into(), window, || (Time::MAX, Time::MAX), earliest)?;
+    Ok(firsts.iter().all(|&(submit, _)| submit > window.start) || firsts.iter().all(|&(_, end)| end >= cutoff))
 }
 
 /// The stretches that may be missing from the rollup, each with whether Slurm itself shows that it is.
