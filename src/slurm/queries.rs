@@ -1,5 +1,7 @@
 //! The questions that sledger puts to a live Slurm, and the reading of their answers.
 
+use std::sync::Mutex;
+
 use super::client::{self, Client};
 use super::input::Input;
 use super::records::{Decoder, Reading, column_name};
@@ -8,7 +10,8 @@ use super::sreport::{self, Printed};
 use super::table::{Cells, Layout};
 use super::{Fault, Problem, scontrol};
 use crate::model::accounts::Association;
-use crate::model::{Facts, Field, Fields, Resource, Set, Span, Zone};
+use crate::model::time::DAY;
+use crate::model::{Batch, Facts, Field, Fields, Resource, Set, Span, Zone};
 use crate::query::Topics;
 
 #[derive(Debug, thiserror::Error)]
@@ -31,22 +34,29 @@ pub enum Records<'a> {
     Of(&'a [String]),
 }
 
+impl Records<'_> {
+    fn arguments(self, narrowing: &[String]) -> Vec<String> {
+        let mut arguments: Vec<String> = ["-D", "-n", "-p", "--noconvert"].map(String::from).into();
+        if !narrowing.iter().any(|option| option == "-u") {
+            arguments.push("-a".to_owned());
+        }
+        arguments.extend_from_slice(narrowing);
+        arguments.extend(match self {
+            // sacct takes the first day of 1970 for "no time given".
+            Records::During(window) => vec![
+                format!("-S{}", Zone::UTC.slurm(window.start.max(86_400))),
+                format!("-E{}", Zone::UTC.slurm(window.end.max(86_401))),
+            ],
+            Records::Of(ids) => vec![format!("-j{}", ids.join(","))],
+        });
+        arguments
+    }
+}
+
 /// Asks sacct for records, and returns how many rows it gave. `narrowing` holds further options, such as `-M`.
 pub fn jobs(client: &Client, records: Records, narrowing: &[String], reading: Reading) -> Result<usize, Error> {
     let fields = reading.fields;
-    let mut arguments: Vec<String> = ["-D", "-n", "-p", "--noconvert"].map(String::from).into();
-    if !narrowing.iter().any(|option| option == "-u") {
-        arguments.push("-a".to_owned());
-    }
-    arguments.extend_from_slice(narrowing);
-    arguments.extend(match records {
-        // sacct takes the first day of 1970 for "no time given".
-        Records::During(window) => vec![
-            format!("-S{}", Zone::UTC.slurm(window.start.max(86_400))),
-            format!("-E{}", Zone::UTC.slurm(window.end.max(86_401))),
-        ],
-        Records::Of(ids) => vec![format!("-j{}", ids.join(","))],
-    });
+    let arguments = records.arguments(narrowing);
 
     let identity = ["Cluster", "JobID", "JobIDRaw", "Submit"];
     let mut columns =
@@ -68,7 +78,11 @@ pub fn jobs(client: &Client, records: Records, narrowing: &[String], reading: Re
     if fields.has(Field::PeakMemory) || fields.has(Field::GpuBusy) {
         columns.extend(["MaxRSS", "TRESUsageInTot"]);
     }
-    let rows = sacct(client, &arguments, &columns, fields.has_any(Fields::FROM_STEPS), reading)?;
+    let wants_steps = fields.has_any(Fields::FROM_STEPS);
+    let is_long = matches!(records, Records::During(window) if window.seconds() >= DAY);
+    let stepless =
+        if wants_steps && is_long { if_stepless(client, narrowing, &arguments, &columns, reading)? } else { None };
+    let rows = stepless.map_or_else(|| sacct(client, &arguments, &columns, wants_steps, reading), Ok)?;
 
     let texts: Vec<&str> = WRITTEN_BY_USERS.into_iter().filter(|&field| fields.has(field)).map(column_name).collect();
     if rows > 0 && !texts.is_empty() {
@@ -77,6 +91,49 @@ pub fn jobs(client: &Client, records: Records, narrowing: &[String], reading: Re
         sacct(client, &arguments, &[&identity[..], &texts].concat(), false, Reading { fields, ..reading })?;
     }
     Ok(rows)
+}
+
+/// Reads the jobs alone if slurmdbd keeps no steps of them, and then returns how many they are.
+///
+/// slurmdbd looks for each job's steps one by one, which takes ten times as long even if it has none. Sites purge them
+/// long before the jobs, from the oldest on, so the jobs that ended last tell. Those spread over the rest show any
+/// stretch before `nosteps` was set.
+fn if_stepless(
+    client: &Client,
+    narrowing: &[String],
+    arguments: &[String],
+    columns: &[&str],
+    reading: Reading,
+) -> Result<Option<usize>, Error> {
+    const SAMPLE: usize = 500;
+    let batches = Mutex::new(Vec::new());
+    let hold = |batch: Batch| {
+        batches.lock().expect("pushing does not panic").push(batch);
+        Ok(())
+    };
+    let rows = sacct(client, arguments, columns, false, Reading { sink: &hold, ..reading })?;
+    let batches = batches.into_inner().expect("pushing does not panic");
+    let mut started = Vec::new();
+    for batch in &batches {
+        let rows = (0..batch.len()).filter(|&row| batch[Field::Start].get(row) != 0);
+        // The End of a running job is zero, which sorts last this way.
+        started.extend(rows.map(|row| (batch[Field::End].get(row).wrapping_sub(1), batch[Field::RawId].get(row))));
+    }
+    if !started.is_empty() {
+        if started.len() < 4 * SAMPLE {
+            return Ok(None);
+        }
+        started.sort_unstable();
+        let sample = started.iter().rev().take(SAMPLE).chain(started.iter().step_by(started.len() / SAMPLE));
+        let ids: Vec<String> = sample.map(|(_, id)| id.to_string()).collect();
+        let listed =
+            client.run("sacct", &[Records::Of(&ids).arguments(narrowing), vec!["-oJobIDRaw".to_owned()]].concat())?;
+        if listed.contains(&b'.') {
+            return Ok(None);
+        }
+    }
+    batches.into_iter().try_for_each(reading.sink).map_err(super::Error::Sink)?;
+    Ok(Some(rows))
 }
 
 /// Runs sacct with a delimiter that nobody can guess. Cells are counted off by it alone, so line breaks are harmless.

@@ -91,3 +91,29 @@ fn kills_a_full_disk_and_a_purge_lose_nothing() {
     lab.run(&format!("{sync} ledger")).ok();
     assert_eq!((sum(&lab.csv(question), "jobs"), lab.csv(&format!("{question} --ledger ledger"))), (0, whole));
 }
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn steps_are_kept_where_only_a_few_jobs_still_have_them() {
+    let lab = Lab::with_history(8000);
+    // What a purge leaves, and a day on which steps were stored.
+    for (ledger, chosen) in [
+        ("none", "and 0"),
+        ("last", "order by time_end desc limit 1"),
+        ("day", "and from_unixtime(time_end) like '2026-03-10%'"),
+    ] {
+        lab.sql(&format!(
+            "delete from hist_step_table; insert ignore into hist_step_table (job_db_inx, id_step, nodelist, nodes_alloc, state, \
+             step_name, time_start, time_end, user_sec, tres_alloc) select job_db_inx, 0, nodelist, nodes_alloc, 3, 'step', time_start, \
+             time_end, 1, tres_alloc from hist_job_table where time_start > 0 and time_end > time_start {chosen}"
+        ));
+        lab.run(&format!("sync -M hist --ledger {ledger}")).ok();
+        lab.export("-M hist -S 2026-01-01 -E 2027-01-01", "export");
+        let report = |source: &str| {
+            lab.run(&format!("{source} --period 2026 --by cluster --tres cpu --with efficiency,jobs --format csv")).ok()
+        };
+        let stored = report(&format!("--ledger {ledger}"));
+        assert_eq!(stored, report("-i export"));
+        assert_eq!(stored.contains(",,,,"), ledger == "none", "{stored}");
+    }
+}
