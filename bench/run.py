@@ -184,7 +184,7 @@ class Bench:
             subprocess.run(command, env=environment, capture_output=True, check=True)
             return f"`{question}`", [time_ours(), f"{median_time(replay, self.options.repeats):,.0f}"]
 
-        commands = ["report", "report --with efficiency", "utilization", "billing", "reconcile"]
+        commands = ["report", "report --with efficiency", "utilization", "billing --weights CPU=1", "reconcile"]
         questions = [f"{command} --live -M hist --period 2026-03" for command in commands]
         rows = [row(question, partial(self.time, [], question)) for question in questions]
         rows.append(row("sync -M hist", partial(self.store, "synced", "sync -M hist")))

@@ -26,10 +26,34 @@ pub struct Detail {
     pub reservation: String,
 }
 
+/// Marks an index into [`Collected::detailed`], where there is otherwise a part.
+const DETAILED: u32 = 1 << 31;
+
+/// One node's intervals. They are kept in pieces, since thousands of lists that double leave as much memory unused.
+#[derive(Clone, Default)]
+struct List {
+    full: Vec<Vec<(Span, u32)>>,
+    last: Vec<(Span, u32)>,
+}
+
+impl List {
+    const PIECE: usize = 128;
+
+    #[inline]
+    fn push(&mut self, held: Span, part: u32) {
+        if self.last.len() == List::PIECE {
+            self.full.push(std::mem::replace(&mut self.last, Vec::with_capacity(List::PIECE)));
+        }
+        self.last.push((held, part));
+    }
+}
+
 /// One thread's intervals, by the ids of cluster and node.
 #[derive(Default)]
 struct Collected {
-    nodes: Map<u32, Vec<Vec<Interval>>>,
+    nodes: Map<u32, Vec<List>>,
+    /// The part and the detail of each interval that has one.
+    detailed: Vec<(u32, u32)>,
     /// What to add to this thread's indexes to make them those of all.
     offsets: (u32, u32),
 }
@@ -91,27 +115,28 @@ impl Intervals {
         self.details.get((interval.detail as usize).wrapping_sub(1))
     }
 
-    fn lists(&self, cluster: u32) -> impl Iterator<Item = (&Vec<Vec<Interval>>, (u32, u32))> {
-        self.collected.iter().filter_map(move |collected| Some((collected.nodes.get(&cluster)?, collected.offsets)))
+    fn lists(&self, cluster: u32) -> impl Iterator<Item = (&Vec<List>, &Collected)> {
+        self.collected.iter().filter_map(move |collected| Some((collected.nodes.get(&cluster)?, collected)))
     }
 
     /// The ids of the nodes on which a cluster's runs lay.
     pub fn nodes(&self, cluster: u32) -> impl Iterator<Item = u32> {
         self.lists(cluster)
-            .flat_map(|(nodes, _)| (0..nodes.len() as u32).filter(|&node| !nodes[node as usize].is_empty()))
+            .flat_map(|(nodes, _)| (0..nodes.len() as u32).filter(|&node| !nodes[node as usize].last.is_empty()))
     }
 
     /// The intervals of one node or of all, by their start.
     pub fn on(&self, cluster: u32, node: Option<u32>) -> Vec<Interval> {
         let mut intervals = Vec::new();
-        for (nodes, (parts, details)) in self.lists(cluster) {
+        for (nodes, Collected { detailed, offsets: (parts, details), .. }) in self.lists(cluster) {
             let lists = node.map_or(&nodes[..], |node| nodes.get(node as usize..=node as usize).unwrap_or(&[]));
-            let moved = |interval: &Interval| Interval {
-                part: interval.part + parts,
-                detail: interval.detail + details * interval.detail.min(1),
-                ..*interval
-            };
-            lists.iter().for_each(|list| intervals.extend(list.iter().map(moved)));
+            let moved =
+                |&(held, part): &(Span, u32)| match part.checked_sub(DETAILED).map(|index| detailed[index as usize]) {
+                    None => Interval { held, part: part + parts, detail: 0 },
+                    Some((part, detail)) => Interval { held, part: part + parts, detail: detail + details },
+                };
+            let pieces = lists.iter().flat_map(|list| list.full.iter().chain([&list.last]));
+            pieces.for_each(|piece| intervals.extend(piece.iter().map(moved)));
         }
         // They come in long sorted stretches, which this sort makes use of.
         intervals.sort_by_key(|interval| interval.held.start);
@@ -140,7 +165,7 @@ impl Collector<'_> {
         let mut next = 0;
         for same in clusters.chunk_by(|a, b| a == b) {
             let lists = self.collected.nodes.entry(same[0]).or_default();
-            lists.resize(data.names.read(Field::Node).size() as usize, Vec::new());
+            lists.resize(data.names.read(Field::Node).size() as usize, List::default());
             for index in next..next + same.len() {
                 let (held, mut detail) = (Span::new(from[index], until[index]), 0);
                 if suspended[index] != 0 || ids[index] != 0 || names[index] > EMPTY {
@@ -154,7 +179,12 @@ impl Collector<'_> {
                 let nodes = known.nodes(&places[index]);
                 for part in self.shapes.kinds[kinds[index] as usize].clone() {
                     let node = nodes.get(self.shapes.parts[part as usize].node as usize).copied().unwrap_or(EMPTY);
-                    lists[node as usize].push(Interval { held, part, detail });
+                    if detail == 0 {
+                        lists[node as usize].push(held, part);
+                    } else {
+                        lists[node as usize].push(held, DETAILED + self.collected.detailed.len() as u32);
+                        self.collected.detailed.push((part, detail));
+                    }
                 }
             }
             next += same.len();
