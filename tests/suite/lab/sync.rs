@@ -59,9 +59,15 @@ fn kills_a_full_disk_and_a_purge_lose_nothing() {
     let began = std::time::Instant::now();
     lab.run(&format!("{sync} ledger")).ok();
     let length = began.elapsed();
+    // Among the thousands of connections here, slurmdbd can fail to reach its database. cron would try again.
+    let run_sync = |arguments: &str| match lab.run(arguments) {
+        outcome if outcome.err.contains("Unable to connect to database") => lab.run(arguments).ok(),
+        outcome => outcome.ok(),
+    };
     for kill in 0..100 {
         if kill % 5 == 0 {
-            lab.shell("rm -r ledger; sledger sync -M hist --since now --ledger ledger");
+            lab.shell("rm -r ledger");
+            run_sync("sync -M hist --since now --ledger ledger");
         }
         let mut writer = lab.sledger(&format!("{sync} ledger")).stderr(Stdio::null()).spawn().unwrap();
         // Most of a sync is asking, and the writing comes last.
@@ -70,7 +76,7 @@ fn kills_a_full_disk_and_a_purge_lose_nothing() {
         writer.wait().unwrap();
         assert!(sum(&lab.csv(&format!("{question} --ledger ledger")), "jobs") <= sum(&whole, "jobs"));
         if kill % 5 == 4 {
-            lab.run(&format!("{sync} ledger")).ok();
+            run_sync(&format!("{sync} ledger"));
             assert_eq!(lab.csv(&format!("{question} --ledger ledger")), whole);
         }
     }
