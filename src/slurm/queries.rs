@@ -1,10 +1,8 @@
 //! The questions that sledger puts to a live Slurm, and the reading of their answers.
 
-use std::sync::Mutex;
-
 use super::client::{self, Client};
 use super::input::Input;
-use super::records::{Decoder, Reading, column_name};
+use super::records::{Decoder, Pile, Reading, column_name};
 use super::sacctmgr::{self, List};
 use super::sreport::{self, Printed};
 use super::table::{Cells, Layout};
@@ -95,9 +93,7 @@ pub fn jobs(client: &Client, records: Records, narrowing: &[String], reading: Re
 
 /// Reads the jobs alone if slurmdbd keeps no steps of them, and then returns how many they are.
 ///
-/// slurmdbd looks for each job's steps one by one, which takes ten times as long even if it has none. Sites purge them
-/// long before the jobs, from the oldest on, so the jobs that ended last tell. Those spread over the rest show any
-/// stretch before `nosteps` was set.
+/// slurmdbd looks for each job's steps one by one, which takes ten times as long even if it has none.
 fn if_stepless(
     client: &Client,
     narrowing: &[String],
@@ -105,35 +101,35 @@ fn if_stepless(
     columns: &[&str],
     reading: Reading,
 ) -> Result<Option<usize>, Error> {
+    let pile = Pile::default();
+    let rows = sacct(client, arguments, columns, false, Reading { sink: &pile.sink(), ..reading })?;
+    let batches = pile.take();
+    if may_have_steps(client, narrowing, &batches)? {
+        return Ok(None);
+    }
+    batches.into_iter().try_for_each(reading.sink).map_err(super::Error::Sink)?;
+    Ok(Some(rows))
+}
+
+/// Sites purge steps long before jobs, from the oldest on, so the jobs that ended last tell. Those spread over the rest
+/// show a stretch before `nosteps` was set.
+fn may_have_steps(client: &Client, narrowing: &[String], batches: &[Batch]) -> Result<bool, Error> {
     const SAMPLE: usize = 500;
-    let batches = Mutex::new(Vec::new());
-    let hold = |batch: Batch| {
-        batches.lock().expect("pushing does not panic").push(batch);
-        Ok(())
-    };
-    let rows = sacct(client, arguments, columns, false, Reading { sink: &hold, ..reading })?;
-    let batches = batches.into_inner().expect("pushing does not panic");
     let mut started = Vec::new();
-    for batch in &batches {
+    for batch in batches {
         let rows = (0..batch.len()).filter(|&row| batch[Field::Start].get(row) != 0);
         // The End of a running job is zero, which sorts last this way.
         started.extend(rows.map(|row| (batch[Field::End].get(row).wrapping_sub(1), batch[Field::RawId].get(row))));
     }
-    if !started.is_empty() {
-        if started.len() < 4 * SAMPLE {
-            return Ok(None);
-        }
-        started.sort_unstable();
-        let sample = started.iter().rev().take(SAMPLE).chain(started.iter().step_by(started.len() / SAMPLE));
-        let ids: Vec<String> = sample.map(|(_, id)| id.to_string()).collect();
-        let listed =
-            client.run("sacct", &[Records::Of(&ids).arguments(narrowing), vec!["-oJobIDRaw".to_owned()]].concat())?;
-        if listed.contains(&b'.') {
-            return Ok(None);
-        }
+    // Of so few, a sample would save little.
+    if started.len() < 4 * SAMPLE {
+        return Ok(!started.is_empty());
     }
-    batches.into_iter().try_for_each(reading.sink).map_err(super::Error::Sink)?;
-    Ok(Some(rows))
+    started.sort_unstable();
+    let sample = started.iter().rev().take(SAMPLE).chain(started.iter().step_by(started.len() / SAMPLE));
+    let ids: Vec<String> = sample.map(|(_, id)| id.to_string()).collect();
+    let arguments = [Records::Of(&ids).arguments(narrowing), vec!["-oJobIDRaw".to_owned()]].concat();
+    Ok(client.run("sacct", &arguments)?.contains(&b'.'))
 }
 
 /// Runs sacct with a delimiter that nobody can guess. Cells are counted off by it alone, so line breaks are harmless.

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
 use rayon::prelude::*;
 
@@ -13,7 +12,7 @@ use crate::model::{Batch, Every, Facts, Field, Fields, Names, Span, Zone, settle
 use crate::query::{Needs, Question};
 use crate::slurm::input::Input;
 use crate::slurm::recognise::{Format, recognise};
-use crate::slurm::records::{Reading, Remarks, column_name};
+use crate::slurm::records::{Pile, Reading, Remarks, column_name};
 use crate::slurm::table::Layout;
 use crate::slurm::{self, DateOrder, conf, json, sacct, sacctmgr, scontrol};
 
@@ -73,13 +72,9 @@ impl Files {
         if survey.jobs.len() > 1 {
             fields |= Field::RawId;
         }
-        let (names, batches) = (Names::default(), Mutex::new(Vec::new()));
-        let keep = |batch: Batch| {
-            batches.lock().expect("pushing does not panic").push(batch);
-            Ok(())
-        };
-        let outcome = survey.read_jobs(self.reading(&names, fields, zone, &keep))?;
-        let mut batches = batches.into_inner().expect("pushing does not panic");
+        let (names, pile) = (Names::default(), Pile::default());
+        let outcome = survey.read_jobs(self.reading(&names, fields, zone, &pile.sink()))?;
+        let mut batches = pile.take();
 
         let has_unnamed =
             batches.iter().any(|batch| !batch.is_empty() && batch[Field::Cluster].values().contains(&ABSENT));

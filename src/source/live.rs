@@ -1,7 +1,7 @@
 //! The live cluster as a source.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use super::Error;
 use super::data::{self, Data, Runs};
@@ -10,7 +10,7 @@ use crate::model::{Batch, ClusterFacts, Facts, Field, Fields, Names, Set, Span, 
 use crate::query::{Needs, Question, Topics};
 use crate::slurm::client::{self, Client};
 use crate::slurm::queries::{self, Records};
-use crate::slurm::records::Reading;
+use crate::slurm::records::{Pile, Reading};
 use crate::slurm::scontrol;
 
 /// Slurm's database is no older than this.
@@ -79,12 +79,8 @@ impl Live {
         let asked = question.windows(window).fold(window, Span::hull);
         let fields = needs(&facts).fields | Field::RawId;
 
-        let (names, batches) = (Names::default(), Mutex::new(Vec::new()));
-        let collected = || batches.lock().expect("pushing does not panic");
-        let keep = |batch: Batch| {
-            collected().push(batch);
-            Ok(())
-        };
+        let (names, pile) = (Names::default(), Pile::default());
+        let keep = pile.sink();
         let reading = reading(&names, fields, &keep);
         let mut runs = Vec::new();
         for cluster in &site.clusters {
@@ -97,12 +93,12 @@ impl Live {
             if filters.jobs.is_empty() {
                 self.during(asked, &options, reading)?;
                 let earlier =
-                    if fields.has(Field::Continues) { waited_at_start(&collected(), asked) } else { Vec::new() };
+                    if fields.has(Field::Continues) { waited_at_start(&pile.batches(), asked) } else { Vec::new() };
                 self.of_jobs(&earlier, &options, reading)?;
             } else {
                 self.of_jobs(&filters.jobs.iter().map(ToString::to_string).collect::<Vec<_>>(), &options, reading)?;
             }
-            let mut batches = std::mem::take(&mut *collected());
+            let mut batches = pile.take();
             if batches.iter().any(has_open_runs) {
                 let known = self.known_jobs(&site, cluster, facts.of(cluster))?;
                 batches.iter_mut().for_each(|batch| mark_runaways(batch, known.as_ref()));
@@ -110,7 +106,7 @@ impl Live {
                     self.placements(&site, cluster, reading)?;
                 }
             }
-            runs.extend(batches.into_iter().chain(std::mem::take(&mut *collected())));
+            runs.extend(batches.into_iter().chain(pile.take()));
         }
         (self.progress)(1.0);
 

@@ -12,6 +12,7 @@ use crate::model::{Batch, Field, Fields, Map, Names, Span, Time};
 use crate::query::{Filters, Topics};
 use crate::slurm::client::Client;
 use crate::slurm::queries;
+use crate::slurm::records::Pile;
 
 /// How far each sync reaches back before its position, for records that were on their way and clocks that differ.
 const OVERLAP: u32 = HOUR;
@@ -64,14 +65,14 @@ fn sync_cluster(
     let (names, staging) = (Names::default(), Staging::new(writer)?);
     let spooled = writer.spooled(&cluster)?;
     let unended = Mutex::new(unended_records(writer, &cluster, &names)?);
-    let open = Mutex::new(Vec::new());
+    let open = Pile::default();
     let stage = |batch: Batch| {
         let mut unended = unended.lock().expect("removing does not panic");
         for row in 0..if unended.is_empty() { 0 } else { batch.len() } {
             unended.remove(&(batch.id(row).identity(), batch[Field::Submit].get(row)));
         }
         if live::has_open_runs(&batch) {
-            open.lock().expect("pushing does not panic").push(batch.filter(|row| batch[Field::End].get(row) == 0));
+            open.batches().push(batch.filter(|row| batch[Field::End].get(row) == 0));
         }
         staging.add(batch)
     };
@@ -83,7 +84,7 @@ fn sync_cluster(
     ids.dedup();
     live.of_jobs(&ids, &options, reading)?;
 
-    let open = std::mem::take(&mut *open.lock().expect("pushing does not panic"));
+    let open = open.take();
     let (has_open, stage_failed) = (!open.is_empty(), crate::slurm::Error::Sink);
     if let Some(known) = if has_open { live.known_jobs(site, &cluster, &facts)? } else { None } {
         // While the controller has messages queued, a job that it has forgotten may have an End on its way.

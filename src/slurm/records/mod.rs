@@ -3,12 +3,14 @@
 mod allocation;
 mod cache;
 mod decoder;
+mod pile;
 mod steps;
 mod times;
 
 use std::io;
 
 pub use decoder::Decoder;
+pub use pile::Pile;
 
 use super::table::Layout;
 use super::{DateOrder, Error, Fault};
