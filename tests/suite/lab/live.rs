@@ -51,7 +51,7 @@ fn a_history_is_the_real_sreports_and_a_narrowed_or_failed_query_says_so() {
         lab.attempt(&format!("install -d -o ana $LAB/ana; cd $LAB/ana; runuser -u ana -- ../sledger {arguments}"))
     };
     let narrowed = as_ana("-S now-30days --by user --tres cpu --format csv").exits(0);
-    assert_eq!(records(&narrowed.out).iter().map(|row| &row["user"]).collect::<Vec<_>>(), ["ana"]);
+    assert_eq!(records(&narrowed.out).iter().map(|row| &row["user"]).collect::<Vec<_>>(), ["ana"], "{}", narrowed.err);
     assert_has(&narrowed.err, &["Only the jobs of ana", "PrivateData"]);
     lab.shell("cp sample/rates.toml $LAB/");
     as_ana("invoice --rates ../rates.toml").refused(&["PrivateData"]);

@@ -118,13 +118,23 @@ impl Lab {
     pub fn start(&self, user: &str, options: &str) -> String {
         let job = self.submit(user, &format!("{options} --wrap 'sleep 900'"));
         self.until(&format!("sacct -n -j {job} -o JobID,State | grep 'batch.*RUNNING'"));
+        self.await_details();
         job
     }
 
     /// Waits until every job has ended, and the database knows.
     pub fn drain(&self) {
         self.until("[ -z \"$(squeue -h)\" ] && sdiag | grep 'DBD Agent queue size: *0$'");
+        self.await_details();
         self.shell("sleep 1");
+    }
+
+    /// The controller sends the details of new jobs every five seconds. Until then the database has only a stub of each,
+    /// with no partition and no eligible time, which sacct finds by id but in no window.
+    pub fn await_details(&self) {
+        self.until(
+            "$TOOLS/slurm-lab sql -N <<< 'select count(*) from lab_job_table where `partition` = \"\"' | grep -x 0",
+        );
     }
 
     /// Runs the export command that the docs recommend.
@@ -148,6 +158,14 @@ impl Lab {
 
 impl Drop for Lab {
     fn drop(&mut self) {
+        // The cluster is about to go, and with it what would explain a failure.
+        if std::thread::panicking() {
+            let jobs = "timeout 10 sacct -aDP -S now-1hour -o JobID,User,AssocID,State,Start,End,AllocTRES | tail -20";
+            eprintln!(
+                "{}",
+                self.attempt(&format!("date; {jobs} || true; tail -n 15 $LAB/log/slurm{{ctld,dbd}}.log")).out
+            );
+        }
         self.attempt("$TOOLS/slurm-lab down");
     }
 }

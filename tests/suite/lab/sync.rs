@@ -25,6 +25,7 @@ fn the_ledger_equals_the_live_cluster_before_during_and_after_every_upset() {
     sync_and_compare(&lab, "node,mem");
     lab.shell(&format!("scancel {suspended}; scontrol update jobid={requeued} starttime=now"));
     lab.until(&format!("sacct -nX -j {requeued} | grep RUNNING"));
+    lab.await_details();
     sync_and_compare(&lab, "cpu");
 
     lab.signal("slurmdbd", "TERM");
