@@ -57,7 +57,7 @@ impl Staging {
             let offset = index.length;
             index.length += bytes.len() as u64;
             index.pieces.entry((cluster, Month(self.months.span(month)))).or_default().push((offset, bytes.len()));
-            index.unsubmitted |= piece[Field::Submit].values().contains(&0);
+            index.unsubmitted |= piece[Field::Submit].contains(0);
             if let Some(extent) = first.map(|first| Span::new(first, settle::latest(&piece))) {
                 index.extents.entry(cluster).and_modify(|known| *known = known.hull(extent)).or_insert(extent);
             }

@@ -1,9 +1,8 @@
 //! Runs one at a time, and in batches of columns.
 
-use std::borrow::Cow;
 use std::ops::{Index, IndexMut};
 
-use super::{Field, JobId, Span, Time, mark};
+use super::{Column, Field, JobId, Span, Time, mark};
 
 /// One run, or one view of a run. A record of a job that never started has no Start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,71 +64,6 @@ impl Index<Field> for Run {
 impl IndexMut<Field> for Run {
     fn index_mut(&mut self, field: Field) -> &mut u32 {
         &mut self.0[field as usize]
-    }
-}
-
-/// One field of many runs. It takes no memory while all rows agree.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Column {
-    each: Vec<u32>,
-    same: u32,
-}
-
-impl Column {
-    pub fn same(value: u32) -> Column {
-        Column { each: Vec::new(), same: value }
-    }
-
-    #[inline(always)]
-    pub fn get(&self, row: usize) -> u32 {
-        self.each.get(row).copied().unwrap_or(self.same)
-    }
-
-    /// The value of every row, if the column is known to hold only one.
-    pub fn constant(&self) -> Option<u32> {
-        self.each.is_empty().then_some(self.same)
-    }
-
-    /// Every value that occurs, some perhaps repeatedly.
-    pub fn values(&self) -> &[u32] {
-        if self.each.is_empty() { std::slice::from_ref(&self.same) } else { &self.each }
-    }
-
-    /// The rows, in a column of `len` rows.
-    pub fn rows(&self, len: usize) -> Cow<'_, [u32]> {
-        if self.each.is_empty() { vec![self.same; len].into() } else { self.each[..len].into() }
-    }
-
-    /// The same, without a copy.
-    pub fn into_rows(self, len: usize) -> Vec<u32> {
-        if self.each.is_empty() { vec![self.same; len] } else { self.each }
-    }
-
-    /// The column with `change` applied to every value.
-    pub fn map(mut self, mut change: impl FnMut(u32) -> u32) -> Column {
-        if self.each.is_empty() {
-            self.same = change(self.same);
-        }
-        self.each.iter_mut().for_each(|value| *value = change(*value));
-        self
-    }
-}
-
-impl From<Vec<u32>> for Column {
-    fn from(each: Vec<u32>) -> Column {
-        // A loop that could stop after each value would not be vectorized.
-        let all_are =
-            |first| each.chunks(64).all(|some| some.iter().fold(0, |other, value| other | (value ^ first)) == 0);
-        match each.first() {
-            Some(&first) if all_are(first) => Column::same(first),
-            _ => Column { each, same: 0 },
-        }
-    }
-}
-
-impl FromIterator<u32> for Column {
-    fn from_iter<I: IntoIterator<Item = u32>>(values: I) -> Column {
-        Column::from(Vec::from_iter(values))
     }
 }
 
@@ -200,13 +134,7 @@ impl Batch {
     }
 
     pub fn set(&mut self, field: Field, row: usize, value: u32) {
-        let len = self.len;
-        let column = &mut self[field];
-        if column.get(row) != value {
-            column.each.resize(len, column.same);
-            column.same = 0;
-            column.each[row] = value;
-        }
+        self.columns[field as usize].set(row, value, self.len);
     }
 
     pub fn set_wide(&mut self, field: Field, row: usize, value: u64) {
@@ -216,6 +144,11 @@ impl Batch {
 
     pub fn add_mark(&mut self, row: usize, mark: u32) {
         self.set(Field::Marks, row, self[Field::Marks].get(row) | mark);
+    }
+
+    /// Makes the batch smaller, and a little slower to read.
+    pub fn shrink(&mut self) {
+        self.columns.iter_mut().for_each(Column::shrink);
     }
 
     /// Removes a column, and leaves the field unknown.

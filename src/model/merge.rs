@@ -18,7 +18,7 @@ pub struct UnmatchedIds(JobId);
 pub fn merge(batches: &mut Vec<Batch>, names: &Names) -> Result<(), UnmatchedIds> {
     batches.retain(|batch| !batch.is_empty());
     label_raw_ids(batches)?;
-    let all_submitted = batches.par_iter().all(|batch| !batch[Field::Submit].values().contains(&0));
+    let all_submitted = batches.par_iter().all(|batch| !batch[Field::Submit].contains(0));
     let twins = twins::find(batches, if all_submitted { Key::Submission } else { Key::Job });
     if twins.is_empty() {
         return Ok(());
@@ -59,7 +59,7 @@ fn by_job(batches: &[Batch], group: &[Twin]) -> Vec<Vec<(Twin, Run)>> {
 
 /// Gives records that have only JobIDRaw the JobID that other inputs show for it.
 fn label_raw_ids(batches: &mut [Batch]) -> Result<(), UnmatchedIds> {
-    let has_raw = |batch: &Batch| batch[Field::Part].values().contains(&JobId::raw(0).part);
+    let has_raw = |batch: &Batch| batch[Field::Part].contains(JobId::raw(0).part);
     if !batches.par_iter().any(has_raw) {
         return Ok(());
     }
@@ -99,7 +99,7 @@ pub fn link(batches: &mut [Batch], continuations: bool) -> Set<usize> {
     let twins = if continuations {
         twins::find(batches, Key::Job)
     } else {
-        let unended = batches.par_iter().filter(|batch| batch[Field::End].values().contains(&0));
+        let unended = batches.par_iter().filter(|batch| batch[Field::End].contains(0));
         let open = unended.flat_map_iter(|batch| {
             let is_open = move |&row: &usize| batch[Field::End].get(row) == 0 && batch[Field::Start].get(row) != 0;
             let hashes = Key::Job.hashes(batch);

@@ -3,6 +3,7 @@
 pub mod accounts;
 pub mod batch;
 pub mod calendar;
+mod column;
 pub mod dated;
 pub mod facts;
 pub mod field;
@@ -22,8 +23,9 @@ pub mod twins;
 pub mod views;
 pub mod weights;
 
-pub use batch::{Batch, Column, Run};
+pub use batch::{Batch, Run};
 pub use calendar::{Calendar, Every};
+pub use column::Column;
 pub use facts::{ClusterFacts, Facts};
 pub use field::{Field, Fields, mark};
 pub use job_id::JobId;

@@ -8,7 +8,7 @@ use super::{Batch, Field, Run, Span, Time, mark, vectorized};
 /// A run with no End and no Elapsed counts up to `latest`, the last moment that its source tells of.
 pub fn settle(batch: &mut Batch, latest: Time, keep_raw: bool) {
     let mut open = Vec::new();
-    if batch[Field::End].values().contains(&0) {
+    if batch[Field::End].contains(0) {
         open.extend((0..batch.len()).filter(|&row| batch[Field::End].get(row) == 0).map(|row| (row, batch.run(row))));
     }
     let len = batch.len();
@@ -47,10 +47,10 @@ pub fn latest(batch: &Batch) -> Time {
 pub fn extent(batch: &Batch) -> Option<Span> {
     let (mut before_start, mut last_start, mut end) = (Time::MAX, 0, 0);
     vectorized!({
-        for &from in batch[Field::From].values() {
+        for &from in &*batch[Field::From].values() {
             (before_start, last_start) = (before_start.min(from.wrapping_sub(1)), last_start.max(from));
         }
-        for &until in batch[Field::Until].values() {
+        for &until in &*batch[Field::Until].values() {
             end = end.max(until);
         }
     });
@@ -67,10 +67,10 @@ pub fn selection(batch: &Batch) -> Span {
     let arrival = if batch[Field::Submit].constant() == Some(0) { Field::Start } else { Field::Submit };
     let (mut before_end, mut last_arrival) = (Time::MAX - 1, 0);
     vectorized!({
-        for &end in batch[Field::End].values() {
+        for &end in &*batch[Field::End].values() {
             before_end = before_end.min(end.wrapping_sub(1));
         }
-        for &time in batch[arrival].values() {
+        for &time in &*batch[arrival].values() {
             last_arrival = last_arrival.max(time);
         }
     });

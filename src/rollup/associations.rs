@@ -6,8 +6,8 @@ use super::records::Record;
 use super::{Rollup, reservations};
 use crate::model::names::ABSENT;
 use crate::model::time::HOUR;
-use crate::model::{ClusterFacts, Field, JobId, Map, Periods, Resource, Span};
-use crate::query::Needs;
+use crate::model::{ClusterFacts, Field, Fields, JobId, Map, Periods, Resource, Span};
+
 use crate::usage::Error;
 
 /// How many jobs are remembered as examples.
@@ -34,7 +34,8 @@ pub enum Extra {
 #[derive(Clone, Debug, Default)]
 pub struct Amounts {
     pub seconds: Vec<i128>,
-    pub jobs: BTreeSet<JobId>,
+    /// The lowest ids, in order.
+    pub jobs: Vec<JobId>,
     pub reservations: BTreeSet<String>,
 }
 
@@ -48,13 +49,17 @@ impl Amounts {
         &mut self.seconds[resource]
     }
 
+    #[inline]
     fn remember(&mut self, job: JobId) {
-        if self.jobs.len() < EXAMPLES || self.jobs.last() > Some(&job) {
-            self.jobs.insert(job);
-            (self.jobs.len() > EXAMPLES).then(|| self.jobs.pop_last());
+        if self.jobs.get(EXAMPLES - 1).is_none_or(|&last| job < last)
+            && let Err(place) = self.jobs.binary_search(&job)
+        {
+            self.jobs.insert(place, job);
+            self.jobs.truncate(EXAMPLES);
         }
     }
 
+    #[inline]
     fn add(&mut self, record: &Record, span: Span) {
         self.seconds.resize(record.counts.len(), 0);
         record.add_to(&mut self.seconds, span);
@@ -91,9 +96,9 @@ impl Charges {
         other.extras.iter().for_each(|(&extra, amounts)| self.extras.entry(extra).or_default().absorb(amounts));
     }
 
-    fn add(&mut self, record: &Record, rollup: &Rollup, overlap: Span) {
+    /// Adds all that a record which is not plain is charged beyond its run.
+    fn add_oddities(&mut self, record: &Record, rollup: &Rollup, overlap: Span) {
         let (held, inside) = (record.held(), record.held().clip(rollup.window));
-        self.runs.add(record, inside);
         for (extra, span) in [(Extra::ResizeOverlap, overlap), (Extra::Runaway, record.afterlife())] {
             if span.overlaps(rollup.window) {
                 self.extras.entry(extra).or_default().add(record, span.clip(rollup.window));
@@ -144,15 +149,20 @@ pub fn charges(rollup: &Rollup, from_jobs: bool) -> Result<BTreeMap<Holder, Char
     let is_reserved =
         data.facts.all().flat_map(|cluster| &cluster.reservations).any(|row| row.span.overlaps(rollup.window));
     let hours = if is_reserved && !from_jobs { rollup.hours() } else { Periods::cut_at(Span::default(), []) };
-    let visit = |(charges, occupancy): &mut (Map<[u32; 4], Charges>, Occupancy), record: &Record| {
-        let overlap = if from_jobs { record.overlap() } else { record.rolled_overlap() };
+    let visit = |(charges, occupancy): &mut (Map<_, Charges>, Occupancy), record: &Record| {
         if !record.stored().overlaps(rollup.window) && !rollup.window.contains(record.held().end) {
             return;
         }
-        let key = [Field::Cluster, Field::Account, Field::User, Field::Partition].map(|field| record.get(field));
-        charges.entry(key).or_default().add(record, rollup, overlap);
+        let cluster = record.get(Field::Cluster);
+        let key = (cluster, record.get(Field::Account), record.get(Field::User), record.get(Field::Partition));
+        let charges = charges.entry(key).or_default();
+        charges.runs.add(record, record.held().clip(rollup.window));
+        if record.is_plain {
+            return;
+        }
+        charges.add_oddities(record, rollup, if from_jobs { record.overlap() } else { record.rolled_overlap() });
         for (index, reservation) in record.reservations() {
-            let Occupants { seconds, absent } = occupancy.entry((key[0], index)).or_default();
+            let Occupants { seconds, absent } = occupancy.entry((cluster, index)).or_default();
             seconds.resize(hours.count(), 0);
             let inside = record.rolled().clip(reservation.span);
             hours.cut(inside, &mut 0, |hour, span| seconds[hour] += i128::from(span.seconds()));
@@ -165,17 +175,17 @@ pub fn charges(rollup: &Rollup, from_jobs: bool) -> Result<BTreeMap<Holder, Char
     };
     let (mut all, mut occupancy) = (BTreeMap::<Holder, Charges>::new(), Occupancy::default());
     let is_of_partition = partition_associations(rollup);
-    for (charges, occupants) in rollup.walk(Needs::default(), Default::default, visit)? {
-        for (key, charges) in charges {
-            if key[2] == ABSENT && !from_jobs {
+    let more = if is_of_partition.is_empty() { Fields::default() } else { Field::Partition.into() };
+    for (charges, occupants) in rollup.walk(more.into(), Default::default, visit)? {
+        for ((cluster, account, user, partition), charges) in charges {
+            if user == ABSENT && !from_jobs {
                 return Err(data.lacking(Field::User).into());
             }
-            let text = |field, place: usize| data.names.text(field, key[place]);
             let mut holder = Holder {
-                cluster: text(Field::Cluster, 0),
-                account: text(Field::Account, 1),
-                user: text(Field::User, 2),
-                partition: text(Field::Partition, 3),
+                cluster: data.names.text(Field::Cluster, cluster),
+                account: data.names.text(Field::Account, account),
+                user: data.names.text(Field::User, user),
+                partition: data.names.text(Field::Partition, partition),
             };
             if !is_of_partition.contains(&holder) {
                 holder.partition.clear();

@@ -90,7 +90,8 @@ pub fn columns(rollup: &Rollup, cluster: &str) -> Result<Vec<Columns>, Error> {
         requests: Memo::default(),
         hint: 0,
     };
-    let needs = Needs { waiting: true, ..Fields::of(&[Field::End, Field::Eligible, Field::ReqTres]).into() };
+    let needs =
+        Needs { waiting: true, ..Fields::of(&[Field::Submit, Field::End, Field::Eligible, Field::ReqTres]).into() };
     let loads = rollup.walk(needs, begin, |load, record| load.add(record, &rollup, &hours, &absences))?;
 
     let of_resource = |(index, resource): (usize, &Resource)| {

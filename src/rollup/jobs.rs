@@ -47,7 +47,7 @@ struct Newest {
 }
 
 impl Newest {
-    const FIELDS: Fields = Fields::of(&[Field::End, Field::Eligible, Field::Continues]);
+    const FIELDS: Fields = Fields::of(&[Field::Submit, Field::End, Field::Eligible, Field::Continues]);
 
     fn of(rollup: &Rollup) -> Result<Newest, Error> {
         let all = Newest { window: rollup.window, last: Map::default() };
@@ -87,7 +87,7 @@ pub fn reservation_use(rollup: &Rollup) -> Result<BTreeMap<(String, usize), Vec<
         }
     };
     let mut all = BTreeMap::new();
-    for (cluster, index, seconds) in rollup.walk(Needs::default(), Vec::new, visit)?.into_iter().flatten() {
+    for (cluster, index, seconds) in rollup.walk(Newest::FIELDS.into(), Vec::new, visit)?.into_iter().flatten() {
         let key = (rollup.data.names.text(Field::Cluster, cluster), index);
         let sums = all.entry(key).or_insert_with(|| vec![0; seconds.len()]);
         sums.iter_mut().zip(seconds).for_each(|(sum, seconds)| *sum += seconds);

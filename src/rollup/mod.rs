@@ -24,12 +24,10 @@ const FIELDS: Fields = Fields::of(&[
     Field::Cluster,
     Field::Job,
     Field::Part,
-    Field::Submit,
     Field::Start,
     Field::NextSubmit,
     Field::User,
     Field::Account,
-    Field::Partition,
     Field::Reservation,
     Field::ReservationId,
     Field::Tres,
@@ -38,7 +36,8 @@ const FIELDS: Fields = Fields::of(&[
 
 /// All that any part of the rollup needs of a source.
 pub fn needs() -> Needs {
-    let fields = FIELDS | Field::End | Field::Eligible | Field::ReqTres | Field::Continues;
+    let fields =
+        FIELDS | Field::Partition | Field::Submit | Field::End | Field::Eligible | Field::ReqTres | Field::Continues;
     Needs { fields, waiting: true, stored_times: true }
 }
 

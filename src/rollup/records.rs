@@ -16,6 +16,9 @@ pub struct Record<'a> {
     pub counts: &'a [i128],
     pub cpus: u64,
     pub suspension: Option<Suspension>,
+    held: Span,
+    /// Slurm's record and sledger's run agree, and there is no reservation, suspension or energy. Nearly all are so.
+    pub is_plain: bool,
 }
 
 impl<'a> Record<'a> {
@@ -25,7 +28,7 @@ impl<'a> Record<'a> {
     }
 
     pub fn held(&self) -> Span {
-        self.batch.held(self.row)
+        self.held
     }
 
     /// After a resize, the time that this record shares with the one before.
@@ -49,12 +52,20 @@ impl<'a> Record<'a> {
     }
 
     /// All the time that the rollup charges.
+    #[inline]
     pub fn rolled(&self) -> Span {
+        if self.is_plain {
+            return self.held;
+        }
         Span::new(self.rolled_overlap().start.min(self.held().start), self.afterlife().end)
     }
 
     /// The time that sreport's job reports see, which read the record itself.
+    #[inline]
     pub fn stored(&self) -> Span {
+        if self.is_plain {
+            return self.held;
+        }
         Span::new(self.get(Field::Start).min(self.held().start), self.afterlife().end)
     }
 
@@ -63,6 +74,7 @@ impl<'a> Record<'a> {
     }
 
     /// Adds the resource-seconds of `span`, of which only CPUs pause, to `sums`.
+    #[inline]
     pub fn add_to(&self, sums: &mut [i128], span: Span) {
         let suspended = self.suspended(span);
         for ((sum, count), resource) in sums.iter_mut().zip(self.counts).zip(self.rollup.resources) {
@@ -87,6 +99,20 @@ impl<'a> Record<'a> {
     }
 }
 
+/// Zero for each row that is plain.
+fn oddities(batch: &Batch, from: &[Time]) -> Vec<u32> {
+    let starts = batch[Field::Start].rows(from.len());
+    let mut oddities: Vec<u32> = starts.iter().zip(from).map(|(start, from)| start ^ from).collect();
+    let numbers = [Field::Marks, Field::Suspended, Field::ReservationId, Field::Energy, Field::EnergyHigh];
+    for (field, most) in numbers.map(|field| (field, 0)).into_iter().chain([(Field::Reservation, EMPTY)]) {
+        if batch[field].constant().is_none_or(|value| value > most) {
+            let values = batch[field].rows(from.len());
+            oddities.iter_mut().zip(&*values).for_each(|(oddity, &value)| *oddity |= u32::from(value > most));
+        }
+    }
+    oddities
+}
+
 impl Rollup<'_> {
     /// Hands each record that passes the filters to `visit`, with one state for each thread.
     pub(super) fn walk<S: Send>(
@@ -104,15 +130,20 @@ impl Rollup<'_> {
             (counts, held.get(&Resource::CPU), self.resources.iter().all(is_known))
         };
         let add = |(selector, counts, state): &mut (Selector, Memo<_>, S), batch: &Batch| {
-            let is_wanted = |&row: &u32| more.waiting || batch[Field::From].get(row as usize) != 0;
-            for row in selector.filter(batch, (0..batch.len() as u32).filter(is_wanted).collect())? {
-                let (row, tres) = (row as usize, batch[Field::Tres].get(row as usize));
-                let (counts, cpus, is_known): &(Vec<i128>, u64, bool) = counts.get(tres, || counts_of(tres));
-                if !is_known && batch.held(row).overlaps(self.window) {
+            let [from, until, tres] =
+                [Field::From, Field::Until, Field::Tres].map(|field| batch[field].rows(batch.len()));
+            let (mut rows, oddities) = (Vec::from_iter(0..batch.len() as u32), oddities(batch, &from));
+            if !more.waiting && from.contains(&0) {
+                rows.retain(|&row| from[row as usize] != 0);
+            }
+            for row in selector.filter(batch, rows)?.into_iter().map(|row| row as usize) {
+                let (held, is_plain) = (Span::new(from[row], until[row]), oddities[row] == 0);
+                let (counts, cpus, is_known): &(Vec<i128>, u64, bool) = counts.get(tres[row], || counts_of(tres[row]));
+                if !is_known && held.overlaps(self.window) {
                     return Err(Error::from(data.lacking(Field::Tres)));
                 }
-                let suspension = Suspension::of(batch, row, &data.names);
-                visit(state, &Record { rollup: self, batch, row, counts, cpus: *cpus, suspension });
+                let suspension = if is_plain { None } else { Suspension::of(batch, row, &data.names) };
+                visit(state, &Record { rollup: self, batch, row, counts, cpus: *cpus, suspension, held, is_plain });
             }
             Ok(())
         };

@@ -264,10 +264,11 @@ pub(super) fn into_runs(mut batches: Vec<Batch>, names: &Names, fields: Fields) 
     merge::merge(&mut batches, names)?;
     merge::name_reservations(&mut batches);
     merge::link(&mut batches, fields.has(Field::Continues));
-    let has_open = batches.par_iter().any(|batch| batch[Field::End].values().contains(&0));
+    let has_open = batches.par_iter().any(|batch| batch[Field::End].contains(0));
     let latest = if has_open { batches.par_iter().map(settle::latest).max().unwrap_or(0) } else { 0 };
-    batches
-        .par_iter_mut()
-        .for_each(|batch| settle::settle(batch, latest, fields.has(Field::Start) || fields.has(Field::End)));
+    batches.par_iter_mut().for_each(|batch| {
+        settle::settle(batch, latest, fields.has(Field::Start) || fields.has(Field::End));
+        batch.shrink();
+    });
     Ok(batches)
 }

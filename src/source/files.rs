@@ -76,8 +76,7 @@ impl Files {
         let outcome = survey.read_jobs(self.reading(&names, fields, zone, &pile.sink()))?;
         let mut batches = pile.take();
 
-        let has_unnamed =
-            batches.iter().any(|batch| !batch.is_empty() && batch[Field::Cluster].values().contains(&ABSENT));
+        let has_unnamed = batches.iter().any(|batch| !batch.is_empty() && batch[Field::Cluster].contains(ABSENT));
         let (clusters, default) = clusters(&names, &survey.facts, &question.filters.clusters, has_unnamed);
         if has_unnamed {
             let default = names.intern(Field::Cluster, &default);

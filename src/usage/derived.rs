@@ -11,7 +11,7 @@ pub fn gather(batch: &Batch, field: Field, rows: &[u32]) -> Vec<u32> {
     let column = &batch[field];
     match column.constant() {
         Some(value) => vec![value; rows.len()],
-        None if rows.len() == batch.len() => column.values().to_vec(),
+        None if rows.len() == batch.len() => column.values().into_owned(),
         None => rows.iter().map(|&row| column.get(row as usize)).collect(),
     }
 }

@@ -3,7 +3,7 @@
 use super::derived::{self, Columns};
 use crate::model::accounts::{ROOT, SEPARATOR};
 use crate::model::names::{ABSENT, Memo};
-use crate::model::{Batch, Field, Fields, Span, vectorized};
+use crate::model::{Batch, Column, Field, Fields, Span, vectorized};
 use crate::query::Filters;
 use crate::source::{self, Data};
 
@@ -69,8 +69,8 @@ impl<'a> Selector<'a> {
             rows.retain(|&row| self.filters.has_job(batch.id(row as usize), batch[Field::RawId].get(row as usize)));
         }
         for (field, wanted, verdicts) in &mut self.lists {
-            let values = self.columns.get(batch, *field, &rows);
-            if values.contains(&ABSENT) {
+            let values = Column::from(self.columns.get(batch, *field, &rows));
+            if !rows.is_empty() && values.contains(ABSENT) {
                 return Err(self.data.lacking(*field));
             }
             let passes = |id| {
@@ -82,8 +82,11 @@ impl<'a> Selector<'a> {
                     _ => wanted.contains(&text),
                 }
             };
-            let mut values = values.into_iter();
-            rows.retain(|_| values.next().is_some_and(|id| *verdicts.get(id, || passes(id))));
+            let mut keeps = |id| *verdicts.get(id, || passes(id));
+            if !values.constant().is_some_and(&mut keeps) {
+                let mut indexes = 0..;
+                rows.retain(|_| indexes.next().is_some_and(|index| keeps(values.get(index))));
+            }
         }
         Ok(rows)
     }

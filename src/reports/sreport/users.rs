@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use rayon::prelude::*;
+
 use super::fields::{self, CLUSTER, Known, TRES_NAME};
 use super::{Context, Entry, Sheet};
 use crate::model::accounts::ROOT;
@@ -85,14 +87,18 @@ pub fn usage(context: &Context) -> Result<Sheet, Error> {
         widest = [widest[0].max(largest), widest[1].max(first[energy])];
 
         let count = request.top_count.filter(|_| request.kind == Kind::TopUsage).unwrap_or(usize::MAX);
+        let users: BTreeSet<&str> =
+            lines.iter().take(count).filter(|_| has("Proper Name")).map(|line| line.user.as_str()).collect();
+        // Each look-up may wait for a directory server.
+        let proper_names: BTreeMap<&str, String> =
+            users.into_par_iter().map(|user| (user, proper_name(user))).collect();
         for line in lines.iter().take(count) {
-            let proper_name = if has("Proper Name") { proper_name(&line.user) } else { String::new() };
             for (index, resource) in shown.iter().enumerate() {
                 let entry = |field: &fields::Field| match field.heading {
                     "Cluster" => Entry::Text(name.clone()),
                     "Account" => Entry::Text(" ".repeat(if request.tree { line.depth } else { 0 }) + &line.account),
                     "Login" => Entry::Text(line.user.clone()),
-                    "Proper Name" => Entry::Text(proper_name.clone()),
+                    "Proper Name" => Entry::Text(proper_names[line.user.as_str()].clone()),
                     "TRES Name" => Entry::Text(resource.name().to_owned()),
                     "Energy" => context.figure(line.seconds[energy], whole[energy]),
                     _ => context.figure(line.seconds[index], whole[index]),

@@ -15,7 +15,8 @@ impl Pile {
 
     /// A reader's sink that adds to the pile.
     pub fn sink(&self) -> impl Fn(Batch) -> std::io::Result<()> + Sync {
-        |batch| {
+        |mut batch| {
+            batch.shrink();
             self.batches().push(batch);
             Ok(())
         }
