@@ -132,7 +132,7 @@ impl Pricing<'_> {
             data.check_recorded(&price.resource).map_err(usage::Error::from)?;
         }
         let totals = Plan::new(&meter, &by, self.filters).run(data, periods)?;
-        for row in &totals.rows {
+        for row in totals.rows.iter() {
             let value = |field| totals.place(field).map(|place| row.key[place]);
             if let Some(&field) = by
                 .iter()
@@ -203,7 +203,7 @@ impl Pricing<'_> {
             let resource =
                 gpu_type.map_or_else(|| resources[index].clone(), |gpu_type| Resource::gpu_of_type(gpu_type));
             let circumstances = [names[0].clone(), String::new(), String::new(), names[1].clone()];
-            for (span, parts) in periods.spans().zip(&series.periods) {
+            for (span, parts) in periods.spans().zip(series.periods()) {
                 let Some(price) = self.price(|card| &card.idle_prices, &resource, &circumstances, span.start)? else {
                     continue;
                 };

@@ -15,7 +15,7 @@ pub fn write(table: &Table, out: &mut dyn Write) -> io::Result<()> {
     header.pop();
     header.push(b'\n');
     out.write_all(&header)?;
-    write_rows(table, out, |_, cells, _, text| {
+    write_rows(table, table.rows.count(), out, |_, cells, _, text| {
         for &(index, column) in &columns {
             match &cells[index] {
                 Cell::Text(name) => push_text(text, name),

@@ -73,7 +73,7 @@ fn write_table(table: &Table, out: &mut dyn Write) -> io::Result<()> {
         text.push(b'}');
     };
     write!(out, "  {}: [", quoted(table.name))?;
-    write_rows(table, out, |index, cells, _, text| push_row(index, cells, false, text))?;
+    write_rows(table, table.rows.count(), out, |index, cells, _, text| push_row(index, cells, false, text))?;
     writeln!(out, "{}],", if table.rows.count() == 0 { "" } else { "\n  " })?;
     if !table.totals.is_empty() && table.name == "rows" {
         let mut text = Vec::new();

@@ -109,14 +109,15 @@ fn escape_if(text: &str, applies: impl Fn(char) -> bool) -> Cow<'_, str> {
         .into()
 }
 
-/// Writes every row with `format`, on several threads, in order.
+/// Writes the first `count` rows with `format`, on several threads, in order.
 fn write_rows(
     table: &Table,
+    count: usize,
     out: &mut dyn Write,
     format: impl Fn(usize, &[Cell], Style, &mut Vec<u8>) + Sync,
 ) -> io::Result<()> {
     const CHUNK: usize = 2048;
-    let count = table.rows.count();
+
     let chunk = |first: usize, text: &mut Vec<u8>| {
         text.clear();
         let mut index = first;

@@ -36,7 +36,7 @@ pub fn write(command: &str, table: &Table, out: &mut dyn Write) -> io::Result<()
             "# HELP {metric} The column {} of sledger {command}.\n# TYPE {metric} gauge",
             &metric[command.len() + 9..]
         )?;
-        write_rows(table, out, |_, cells, _, text| {
+        write_rows(table, table.rows.count(), out, |_, cells, _, text| {
             for &(index, ref column) in columns.iter().filter(|(index, _)| cells[*index] != Cell::Empty) {
                 let named = labels.iter().filter_map(|&(index, label)| {
                     if let Cell::Text(value) = &cells[index] { Some((label.name.as_str(), &**value)) } else { None }

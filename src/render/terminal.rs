@@ -112,7 +112,7 @@ impl Terminal {
             }
             let rule = self.paint(DIM, &line(&|place| "-".repeat(widths[place]), None));
             writeln!(out, "{rule}")?;
-            write_rows(table, out, |_, cells, style, bytes| {
+            write_rows(table, table.rows.count(), out, |_, cells, style, bytes| {
                 let row = line(&|place| text(&columns[place], cells, style, false), Some(cells));
                 bytes.extend(row.bytes().chain(*b"\n"));
             })?;

@@ -36,7 +36,7 @@ pub fn billing(source: &Source, question: &Question, trial: Trial) -> Result<Doc
     let periods = Periods::calendar(data.window, question.every, &question.calendar);
     let mut totals = plan.run(&data, &periods)?;
     spelling::check_trial(&data, &meter.trial)?;
-    let total = Figures::total(totals.rows.iter().map(|row| &row.figures));
+    let total = totals.rows.total();
     let mut remarks = notes::of_runs(&data, &totals.witness);
     if total.is_unknown(Billing::STORED) {
         return Err(data.lacking(Field::Tres).into());

@@ -306,12 +306,7 @@ fn hours(
             Ok((data.names.text(Field::User, row.key[0]), seconds / Decimal::from(3600 * resource.scale())))
         }
     };
-    Plan::new(&meter, &[Field::User], filters)
-        .run(data, &Periods::cut_at(window, []))?
-        .rows
-        .into_iter()
-        .map(spent)
-        .collect()
+    Plan::new(&meter, &[Field::User], filters).run(data, &Periods::cut_at(window, []))?.rows.iter().map(spent).collect()
 }
 
 /// What belongs to no user is under the empty name.

@@ -8,7 +8,7 @@ use crate::model::{Periods, Resource, Span};
 use crate::query::{Extra, Group, Question, Unit};
 use crate::source::Data;
 use crate::usage::capacity::Survey;
-use crate::usage::{Extras, Plan, Total, Totals, regroup};
+use crate::usage::{Extras, Plan, Total, Totals};
 
 /// A name as part of a column's name.
 pub fn identifier(name: &str) -> String {
@@ -96,6 +96,7 @@ pub fn extras(
     let timed = |name: &str, title: &str| {
         Column::new(format!("{name}_{}", unit.name()), format!("{title} {}", unit.name()), Kind::Real)
     };
+    let all = std::cell::LazyCell::new(|| totals.rows.total());
     let mut measures = Vec::new();
     for extra in &question.with {
         match extra {
@@ -130,8 +131,7 @@ pub fn extras(
                 measures.push(of_extras(column, Box::new(|extras| extras.joules.map(|joules| joules / 3.6e6).into())));
             }
             Extra::Share => measures.extend(quantities.iter().map(|quantity| {
-                let index = quantity.index;
-                let total: i128 = totals.rows.iter().map(|row| row.figures.sum(index)).sum();
+                let (index, total) = (quantity.index, all.sum(quantity.index));
                 Measure::new(quantity.percent_column("share", "share"), move |line| {
                     if line.figures.is_unknown(index) {
                         Cell::Empty
@@ -198,7 +198,7 @@ impl Capacity {
         let whole = survey.capacity(data, periods)?.into_values().next().unwrap_or_default();
         let by_names =
             if by.is_empty() { Default::default() } else { Survey { by: &by, ..survey }.capacity(data, periods)? };
-        Ok(Capacity { places, by_names, whole: whole.periods.iter().map(|parts| parts.capacity).collect() })
+        Ok(Capacity { places, by_names, whole: whole.periods().map(|parts| parts.capacity).collect() })
     }
 
     fn behind(&self, line: &Line) -> i128 {
@@ -213,12 +213,8 @@ impl Capacity {
                 .sum();
         }
         let names = self.places.iter().map(|&place| line.names[place].to_owned()).collect();
-        let periods = self.by_names.get(&(names, 0)).map_or(&[][..], |series| &series.periods);
-        line.period
-            .map_or(periods, |period| periods.get(period..=period).unwrap_or(&[]))
-            .iter()
-            .map(|parts| parts.capacity)
-            .sum()
+        let series = self.by_names.get(&(names, 0));
+        series.map_or(0, |series| line.period.map_or_else(|| series.total(), |period| series.get(period)).capacity)
     }
 }
 
@@ -248,12 +244,14 @@ impl Comparison {
         let spans: Vec<Span> = periods.spans().map(earlier).collect();
         let (window, offset) = (earlier(data.window), plan.meter.width());
         let earlier_periods = Periods::cut_at(window, spans.iter().map(|span| span.start));
-        for mut row in (Plan { extras: &[], explain: false, ..plan }).run(data, &earlier_periods)?.rows {
+        let mut rows = Plan { extras: &[], explain: false, ..plan }.run(data, &earlier_periods)?.rows;
+        rows.regroup(|row| {
             let start = earlier_periods.span(row.period as usize).start;
-            row.period = spans.partition_point(|span| span.start <= start).saturating_sub(1) as u32;
-            totals.rows.push(Total { figures: row.figures.shifted(offset), ..row });
-        }
-        regroup(&mut totals.rows);
+            let period = spans.partition_point(|span| span.start <= start).saturating_sub(1) as u32;
+            Some(Total { period, figures: row.figures.shifted(offset), ..row })
+        });
+        totals.rows.append(rows);
+        totals.rows.regroup(Some);
         Ok(Some(Comparison {
             window,
             is_known: Arc::new(spans.iter().map(|&span| data.missing(span).is_empty()).collect()),

@@ -7,10 +7,10 @@ use super::measures::{Capacity, Quantity};
 use super::{Error, number};
 use crate::model::names::{ABSENT, EMPTY};
 use crate::model::time::DAY;
-use crate::model::{Every, Facts, Field, Fields, Periods, Resource, Set, Span};
+use crate::model::{Every, Facts, Field, Fields, Periods, Resource, Span};
 use crate::query::{Group, Question};
 use crate::source::Data;
-use crate::usage::capacity::{Parts, Survey};
+use crate::usage::capacity::{Parts, Series, Survey};
 use crate::usage::meter::{Counts, Meter};
 use crate::usage::{Plan, Totals};
 
@@ -174,7 +174,7 @@ pub fn of_usage(
         }
     }
     for (place, label) in ["Users", "Accounts"].into_iter().enumerate() {
-        let names: Set<u32> = totals.rows.iter().map(|row| row.key[place]).filter(|&id| id > EMPTY).collect();
+        let names = totals.rows.distinct(|row| Some(row.key[place]).filter(|&id| id > EMPTY));
         overview.headlines.extend(
             (!names.is_empty()).then(|| Headline::new(label, number::whole(names.len() as u64), "with jobs that ran")),
         );
@@ -216,7 +216,7 @@ fn series(
 ) -> BTreeMap<String, Vec<f64>> {
     let place = totals.place(field).expect("the kernel grouped by it");
     let mut sums: crate::model::Map<u32, Vec<i128>> = Default::default();
-    for row in &totals.rows {
+    for row in totals.rows.iter() {
         sums.entry(row.key[place].max(EMPTY)).or_insert_with(|| vec![0; periods])[row.period as usize] +=
             row.figures.sum(index);
     }
@@ -244,7 +244,7 @@ pub fn of_capacity(question: &Question, data: &Data, survey: Survey) -> Result<O
     for (index, resource) in survey.resources.iter().enumerate() {
         let mut sums = vec![Parts::default(); periods.count()];
         for (_, series) in table.iter().filter(|((_, other), _)| *other == index) {
-            sums.iter_mut().zip(&series.periods).for_each(|(sum, parts)| sum.absorb(parts));
+            sums.iter_mut().zip(series.periods()).for_each(|(sum, parts)| sum.absorb(&parts));
         }
         let quantity = Quantity::of(resource, 0);
         let amounts = |part: fn(&Parts) -> i128| {
@@ -289,12 +289,11 @@ fn heat(question: &Question, data: &Data, survey: Survey) -> Option<Heat> {
     let resource = survey.resources.first().filter(|_| data.facts.all().any(|cluster| !cluster.nodes.is_unknown()))?;
     let (every, periods, labels) = chart_periods(&Question { every: None, ..question.clone() }, data.window, 125);
     let (table, ..) = Survey { by: &[Group::Node], ..survey }.usage(data, &periods).ok()?;
-    let mut nodes: Vec<_> =
-        table.into_iter().map(|((mut names, _), series)| (names.remove(0), series.periods)).collect();
+    let mut nodes: Vec<_> = table.into_iter().map(|((mut names, _), series)| (names.remove(0), series)).collect();
     nodes.sort_by(|a, b| natural(&a.0, &b.0));
-    let row = |nodes: &[(String, Vec<Parts>)]| {
+    let row = |nodes: &[(String, Series)]| {
         let sum = |period: usize, part: fn(&Parts) -> i128| {
-            nodes.iter().map(|(_, periods)| part(&periods[period])).sum::<i128>() as f64
+            nodes.iter().map(|(_, series)| part(&series.get(period))).sum::<i128>() as f64
         };
         let percent = |period| {
             Some(sum(period, |parts| parts.capacity))

@@ -1,17 +1,15 @@
 //! Who used how much, and when.
 
-use std::collections::BTreeMap;
-
 use super::grouped::{self, Measure};
 use super::measures::{self, Comparison, Quantity};
 use super::{Document, Error, arithmetic, notes, overview};
-use crate::model::names::{ABSENT, EMPTY};
+use crate::model::names::EMPTY;
 use crate::model::resources::MIXED;
 use crate::model::{Field, Periods, Resource};
 use crate::query::{Extra, Group, Question, Topics};
 use crate::source::{Data, Source};
 use crate::usage::meter::{Counts, Meter};
-use crate::usage::{Figures, Plan, Totals, regroup};
+use crate::usage::{Figures, Plan, Totals};
 
 /// The facts that the groups, filters and extras of a question need.
 pub fn topics(question: &Question, groups: &[Group]) -> Topics {
@@ -45,7 +43,7 @@ pub fn report(source: &Source, question: &Question) -> Result<Document, Error> {
 
     let periods = Periods::calendar(data.window, question.every, &question.calendar);
     let mut totals = plan.run(&data, &periods)?;
-    let total = Figures::total(totals.rows.iter().map(|row| &row.figures));
+    let total = totals.rows.total();
     let mut remarks = notes::of_runs(&data, &totals.witness);
     let mut quantities = known_quantities(&meter, is_default, &total, &data, &mut remarks)?;
     let comparison = Comparison::add(question, &data, &periods, plan, &mut totals)?;
@@ -91,9 +89,9 @@ pub fn report(source: &Source, question: &Question) -> Result<Document, Error> {
     }
     if question.overview {
         quantities.truncate(3);
+        let by_type = totals.rows.total();
         let of_type = |quantity: &Quantity| {
-            let seconds = totals.rows.iter().map(|row| row.figures.sum(quantity.index)).sum();
-            Some((quantity.resource.as_ref()?.gpu_type()?.to_owned(), seconds))
+            Some((quantity.resource.as_ref()?.gpu_type()?.to_owned(), by_type.sum(quantity.index)))
         };
         let gpu_seconds = types.iter().filter_map(of_type).collect();
         document.overview = Some(overview::of_usage(question, &data, &meter, &quantities, &groups, gpu_seconds)?);
@@ -157,22 +155,17 @@ fn known_quantities(
 fn spread_types(totals: &mut Totals, data: &Data, has_gpus: bool, width: usize) -> Vec<Quantity> {
     const GPUS: usize = 1;
     let dictionary = data.names.read(Field::GpuType);
-    let used = totals
-        .rows
-        .iter()
-        .filter(|row| has_gpus && row.figures.sum(GPUS) != 0)
-        .filter_map(|row| row.key.last().copied());
-    let mut types: BTreeMap<&str, usize> =
-        used.filter(|&id| id != ABSENT && id != EMPTY).map(|id| (dictionary.get(id), 0)).collect();
-    types.remove(MIXED);
-    types.values_mut().zip(width..).for_each(|(index, next)| *index = next);
+    let used = totals.rows.distinct(|row| row.key.last().copied().filter(|_| has_gpus && row.figures.sum(GPUS) != 0));
+    let mut types: Vec<u32> = used.into_iter().filter(|&id| id > EMPTY && dictionary.get(id) != MIXED).collect();
+    types.sort_by_key(|&id| dictionary.get(id));
     totals.fields.pop();
-    for row in &mut totals.rows {
-        if let Some(&index) = row.key.pop().and_then(|id| types.get(dictionary.get(id))) {
-            row.figures.sums.resize(index + 1, 0);
-            row.figures.sums[index] = row.figures.sums[GPUS];
+    totals.rows.regroup(|mut row| {
+        if let Some(place) = row.key.pop().and_then(|id| types.iter().position(|&other| other == id)) {
+            row.figures.sums.resize(width + place + 1, 0);
+            row.figures.sums[width + place] = row.figures.sums[GPUS];
         }
-    }
-    regroup(&mut totals.rows);
-    types.into_iter().map(|(gpu_type, index)| Quantity::of(&Resource::gpu_of_type(gpu_type), index)).collect()
+        Some(row)
+    });
+    let quantity = |(&id, index)| Quantity::of(&Resource::gpu_of_type(dictionary.get(id)), index);
+    types.iter().zip(width..).map(quantity).collect()
 }

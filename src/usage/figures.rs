@@ -1,14 +1,15 @@
 //! The sums that the kernel gives, and how they add up further.
 
-use rayon::prelude::*;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::Witness;
 use super::shapes::ESTIMATED;
+use super::{List, Witness};
 use crate::model::{Field, Set};
 
 /// What is known of the runs behind a row, besides their usage.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Extras {
     /// The jobs that first started here.
     pub jobs: u64,
@@ -62,7 +63,7 @@ pub fn efficiency(
     pairs.map(|pair| pair.filter(|&(_, held)| held > 0.0))
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Figures {
     /// Rate times seconds, for each of the meter's rates.
     pub sums: SmallVec<i128, 2>,
@@ -106,25 +107,38 @@ impl Figures {
         }
     }
 
-    pub fn total<'a>(all: impl IntoIterator<Item = &'a Figures>) -> Figures {
+    pub(super) fn total(all: impl IntoIterator<Item = Figures>) -> Figures {
         let mut total = Figures::default();
-        all.into_iter().for_each(|figures| total.absorb(figures));
+        all.into_iter().for_each(|figures| total.absorb(&figures));
         total
     }
 }
 
 /// The figures of one group in one period.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Total {
     pub period: u32,
     pub key: SmallVec<u32, 4>,
     pub figures: Figures,
 }
 
+impl Total {
+    /// Adds up the neighbours that have the same key and period.
+    pub fn add_neighbours(rows: impl Iterator<Item = Total>) -> impl Iterator<Item = Total> {
+        rows.peekable().batching(|rows| {
+            let mut sum = rows.next()?;
+            while let Some(row) = rows.next_if(|row| (&row.key, row.period) == (&sum.key, sum.period)) {
+                sum.figures.absorb(&row.figures);
+            }
+            Some(sum)
+        })
+    }
+}
+
 pub struct Totals {
     /// What each place in a key stands for.
     pub fields: Vec<Field>,
-    pub rows: Vec<Total>,
+    pub rows: List,
     pub witness: Witness,
 }
 
@@ -137,22 +151,10 @@ impl Totals {
     pub fn ungroup(&mut self, field: Field) {
         if let Some(place) = self.place(field) {
             self.fields.remove(place);
-            for row in &mut self.rows {
+            self.rows.regroup(|mut row| {
                 row.key.remove(place);
-            }
-            regroup(&mut self.rows);
+                Some(row)
+            });
         }
     }
-}
-
-/// Adds up the rows that have the same period and key.
-pub fn regroup(rows: &mut Vec<Total>) {
-    rows.par_sort_unstable_by(|a, b| (&a.key, a.period).cmp(&(&b.key, b.period)));
-    rows.dedup_by(|next, kept| {
-        let is_same = (&next.key, next.period) == (&kept.key, kept.period);
-        if is_same {
-            kept.figures.absorb(&next.figures);
-        }
-        is_same
-    });
 }

@@ -9,13 +9,16 @@ use super::figures::{Figures, Total, efficiency};
 use super::keys::{Keys, Level};
 use super::places::Place;
 use super::shapes::{ESTIMATED, Shapes};
-use super::{Contribution, Error, Plan, Selector, Witness, derived};
+use super::{Contribution, Error, List, Plan, Selector, Witness, derived};
 use crate::model::field::Kind;
 use crate::model::names::{ABSENT, EMPTY, Memo};
 use crate::model::suspension::Suspension;
 use crate::model::{Batch, Field, Fields, Periods, Set, Span, mark, vectorized};
 use crate::query::{Extra, MAX_ROWS};
 use crate::source::Data;
+
+/// Few enough for their tables to stay in the processor's cache.
+const OPEN_JOB_ROWS: usize = 1 << 13;
 
 /// Whether a key is of a share, not of the whole run.
 fn is_of_share(field: &Field) -> bool {
@@ -40,6 +43,8 @@ pub struct Tally<'a> {
     by_gpu_type: Option<Level>,
     share_filter: Option<ShareFilter<'a>>,
     cells: Cells,
+    /// The rows that have left `cells`.
+    packed: List,
     witness: Witness,
 }
 
@@ -67,6 +72,7 @@ impl<'a> Tally<'a> {
             by_gpu_type: plan.by.contains(&Field::GpuType).then(Level::default),
             share_filter: lists.iter().any(|(_, names)| !names.is_empty()).then(filter),
             cells: Cells::new(plan.meter.width()),
+            packed: List::default(),
             witness: Witness {
                 accounts: vec![Default::default(); if plan.explain { plan.meter.width() } else { 0 }],
                 ..Witness::default()
@@ -117,7 +123,11 @@ impl<'a> Tally<'a> {
                 break;
             }
         }
-        if self.cells.doubts.len() > MAX_ROWS {
+        // Other groups are met again and again, but a job hardly ever is.
+        if self.plan.by.contains(&Field::Job) && self.cells.doubts.len() > OPEN_JOB_ROWS {
+            self.pack();
+        }
+        if self.cells.doubts.len() + self.packed.len() > MAX_ROWS {
             return Err(Error::TooManyRows);
         }
         if self.share_filter.is_none() {
@@ -324,7 +334,13 @@ impl<'a> Tally<'a> {
         }
     }
 
-    pub fn finish(mut self) -> (Vec<Total>, Witness) {
+    pub fn finish(mut self) -> (List, Witness) {
+        self.pack();
+        (self.packed, Witness { gpu_types: self.shapes.gpu_types, ..self.witness })
+    }
+
+    /// Moves the sums so far to `packed`, and numbers groups afresh.
+    fn pack(&mut self) {
         let (by, width) = (self.plan.by, self.cells.width);
         let mut extras = std::mem::take(&mut self.cells.extras).into_iter();
         let total = |slot: usize| {
@@ -346,8 +362,9 @@ impl<'a> Tally<'a> {
                 figures: Figures { sums, doubts: self.cells.doubts[slot], extras: extras.next().map(Box::new) },
             }
         };
-        let rows = (0..self.cells.doubts.len()).map(total).collect();
-        (rows, Witness { gpu_types: self.shapes.gpu_types, ..self.witness })
+        self.packed.append((0..self.cells.doubts.len()).map(total).collect());
+        (self.cells, self.groups) = (Cells::new(width), Keys::default());
+        self.by_node.iter_mut().chain(&mut self.by_gpu_type).for_each(|level| *level = Level::default());
     }
 }
 

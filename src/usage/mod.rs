@@ -7,6 +7,7 @@ mod derived;
 mod figures;
 mod kernel;
 mod keys;
+mod list;
 pub mod meter;
 mod places;
 mod plan;
@@ -15,7 +16,8 @@ mod shapes;
 pub mod shares;
 mod witness;
 
-pub use figures::{Extras, Figures, Total, Totals, efficiency, regroup};
+pub use figures::{Extras, Figures, Total, Totals, efficiency};
+pub use list::List;
 pub use plan::Plan;
 pub use select::Selector;
 pub use shapes::spread;

@@ -1,10 +1,10 @@
 //! What the kernel is asked to sum, and the fields that this takes.
 
-use super::figures::{Totals, regroup};
+use super::figures::Totals;
 use super::kernel::Tally;
 use super::meter::Meter;
 use super::shapes::Cut;
-use super::{Error, Selector, Witness, derived};
+use super::{Error, List, Selector, Witness, derived};
 use crate::model::{Facts, Field, Fields, Periods};
 use crate::query::{Extra, Filters, MAX_ROWS};
 use crate::source::Data;
@@ -51,19 +51,12 @@ impl<'a> Plan<'a> {
             || Tally::new(*self, data, periods),
             Tally::add,
         )?;
-        let mut totals = Totals { fields: self.by.to_vec(), rows: Vec::new(), witness: Witness::default() };
-        let mut finished: Vec<_> = tallies.into_par_iter().map(Tally::finish).collect();
-        // The largest list grows where it is, which saves a copy of it.
-        finished.sort_by_key(|(rows, _)| std::cmp::Reverse(rows.len()));
-        for (mut rows, witness) in finished {
-            if totals.rows.is_empty() {
-                totals.rows = rows
-            } else {
-                totals.rows.append(&mut rows)
-            }
+        let mut totals = Totals { fields: self.by.to_vec(), rows: List::default(), witness: Witness::default() };
+        for (rows, witness) in tallies.into_par_iter().map(Tally::finish).collect::<Vec<_>>() {
+            totals.rows.append(rows);
             totals.witness.absorb(witness);
         }
-        regroup(&mut totals.rows);
+        totals.rows.regroup(Some);
         if totals.rows.len() > MAX_ROWS { Err(Error::TooManyRows) } else { Ok(totals) }
     }
 }

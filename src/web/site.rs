@@ -3,7 +3,7 @@
 use super::request::{COMMANDS, Request};
 use crate::model::Every;
 use crate::query::Group;
-use crate::render::html::{Input, Link, Site};
+use crate::render::html::{Drill, Input, Link, Site};
 
 /// What stays the same from one view to another.
 const WINDOW: [&str; 6] = ["token", "period", "start", "end", "timezone", "cluster"];
@@ -31,7 +31,7 @@ fn address(path: &str, request: &Request, keep: impl Fn(&str) -> bool, added: &[
     format!("{path}?{query}")
 }
 
-pub fn site<'a>(request: &Request, has_rates: bool, drill: &'a dyn Fn(&str, &str) -> Option<String>) -> Site<'a> {
+pub fn site<'a>(request: &Request, has_rates: bool, drill: &'a Drill<'a>) -> Site<'a> {
     let command = Some(request.command()).filter(|command| COMMANDS.contains(command)).unwrap_or("report");
     let views = [
         ("report", "Usage"),

@@ -1,6 +1,6 @@
 //! The counting rules, and the options of `report`.
 
-use crate::support::{Outcome, Place, assert_has, records, rows, sum};
+use crate::support::{Dice, Outcome, Place, assert_has, records, rows, sum};
 
 const COLUMNS: &str = "JobID|User|Account|State|Submit|Start|End|Elapsed|Timelimit|AllocTRES\n";
 
@@ -217,4 +217,28 @@ fn a_misspelt_name_is_set_beside_the_nearest() {
     run("billing --weights gpus:CPU=1").refused(&["No partition \"gpus\""]);
     run("billing --verify --weights gpus:CPU=1").refused(&["No partition \"gpus\""]);
     run("utilization --reservation vis").refused(&["no reservation is named \"vis\"", "vision_res"]);
+}
+
+#[test]
+fn a_long_listing_of_jobs_is_whole_and_in_order() {
+    // Jobs come in no order, and each has two runs that lie far apart in the file.
+    let mut dice = Dice::new(1);
+    let mut runs: Vec<(u32, u32)> = (1..=40_000).flat_map(|job| [(job, 0), (job, 1)]).collect();
+    dice.0.shuffle(&mut runs);
+    let (mut text, mut seconds) = ("JobID|Submit|Start|End|AllocTRES\n".to_owned(), vec![0; 40_001]);
+    for (job, run) in runs {
+        let (start, length, cpus) = (1_772_323_200 + job + run * 90_000, dice.0.u32(1..80_000), dice.0.u32(1..200));
+        text += &format!("{job}|{start}|{start}|{}|cpu={cpus}\n", start + length);
+        seconds[job as usize] += u64::from(length * cpus);
+    }
+    let place = Place::with("jobs", text);
+    let listing = |options: &str| place.csv(&format!("-i jobs --by job --tres cpu {options}"));
+    let lines = |jobs: &[usize]| jobs.iter().map(|&job| format!("{job},{}\n", seconds[job])).collect::<String>();
+    let mut jobs: Vec<usize> = (1..=40_000).collect();
+    assert!(listing("") == format!("job,cpu_seconds\n{}", lines(&jobs)));
+
+    jobs.sort_by_key(|&job| std::cmp::Reverse(seconds[job]));
+    assert!(listing("--sort cpu") == format!("job,cpu_seconds\n{}", lines(&jobs)));
+    let others: u64 = jobs[3..].iter().map(|&job| seconds[job]).sum();
+    assert_eq!(listing("--top 3"), format!("job,cpu_seconds\n{}others,{others}\n", lines(&jobs[..3])));
 }

@@ -80,7 +80,7 @@ fn counted(case: &Case, window: Span, filters: &Filters) -> Result<BTreeMap<Hold
     let (data, by) = (case.rollup.data, [Field::Cluster, Field::Account, Field::User]);
     let meter = Counts { resources: case.rollup.resources.to_vec(), bounds: false };
     let mut all: BTreeMap<Holder, Amounts> = BTreeMap::new();
-    for row in Plan::new(&meter, &by, filters).run(data, &Periods::cut_at(window, []))?.rows {
+    for row in Plan::new(&meter, &by, filters).run(data, &Periods::cut_at(window, []))?.rows.iter() {
         if row.key[1] == ABSENT && case.report.rows.iter().any(|row| !matches!(row.name("account"), "" | "root")) {
             return Err(data.lacking(Field::Account).into());
         }

@@ -18,7 +18,7 @@ pub fn explain(
     let mut lines = arithmetic::window(question, data.window);
     lines.push("Each second of a resource counts once, as the first that applies of: allocated, used by others, down, reserved idle, idle.".to_owned());
     for (resource, total) in totals {
-        let (parts, scale) = (&total.periods[0], resource.scale());
+        let (parts, scale) = (&total.total(), resource.scale());
         lines.extend([
             String::new(),
             format!("{}, summed over all rows:", Quantity::of(resource, 0).title_in(query::Unit::Seconds)),
@@ -61,7 +61,7 @@ fn explain_reservations(question: &Question, data: &Data, resource: &Resource) -
     for ((names, _), series) in survey.capacity(data, &stretches)? {
         let counts: Vec<_> = stretches
             .spans()
-            .zip(&series.periods)
+            .zip(series.periods())
             .map(|(span, parts)| (span, parts.capacity / i128::from(span.seconds())))
             .collect();
         for same in counts.chunk_by(|a, b| a.1 == b.1).filter(|same| same[0].1 != 0) {

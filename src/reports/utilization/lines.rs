@@ -77,7 +77,7 @@ impl Lines {
         let exists: Vec<Vec<bool>> = self
             .groups
             .iter()
-            .map(|group| group.series.periods.iter().map(|parts| parts.capacity != 0 || parts.allocated != 0).collect())
+            .map(|group| group.series.periods().map(|parts| parts.capacity != 0 || parts.allocated != 0).collect())
             .collect();
         let rows = (0..periods).flat_map(|period| (0..exists.len()).map(move |group| (period, group)));
         self.rows = rows
@@ -90,9 +90,9 @@ impl Lines {
     pub fn total(&self, resource: &Resource) -> Option<Series> {
         let mut groups = self.groups.iter().filter(|group| group.resource == *resource).peekable();
         groups.peek()?;
-        let mut total = Series { periods: vec![Parts::default()], ..Series::default() };
+        let mut total = Series::new(1);
         for Track { series, .. } in groups {
-            series.periods.iter().for_each(|parts| total.periods[0].absorb(parts));
+            total.change(0, |sum| sum.absorb(&series.total()));
             total.is_reserved_unknown |= series.is_reserved_unknown;
         }
         Some(total)
@@ -112,8 +112,7 @@ impl Lines {
         };
         let column = position.or(is_name.then_some(1)).ok_or_else(unknown)?;
         let figure = |same: &[Track]| {
-            let mut total = Parts::default();
-            same[0].series.periods.iter().for_each(|parts| total.absorb(parts));
+            let total = same[0].series.total();
             std::cmp::Reverse(
                 amounts(&total).get(column).copied().unwrap_or((total.allocated << 32) / total.capacity.max(1)),
             )
@@ -138,7 +137,7 @@ impl Lines {
             }
         }
         self.groups = kept;
-        self.list_rows(self.groups.first().map_or(0, |group| group.series.periods.len()));
+        self.list_rows(self.groups.first().map_or(0, |group| group.series.periods().len()));
         Ok(())
     }
 }
@@ -161,7 +160,7 @@ impl Rows for Lines {
                 .chain([resource.short_name()])
                 .map(Cell::from),
         );
-        push_figures(cells, resource, series, &series.periods[period]);
+        push_figures(cells, resource, series, &series.get(period));
         Style {
             is_estimated: series.is_estimated,
             is_partial: label.is_some_and(|&(_, is_partial)| is_partial),

@@ -74,7 +74,7 @@ pub fn utilization(source: &Source, question: &Question) -> Result<Document, Err
     for (index, (name, title)) in AMOUNTS.into_iter().enumerate() {
         // People are spared the columns that do not apply.
         let is_idle = matches!(name, "used_by_others" | "overcommitted")
-            && totals.iter().all(|(_, total)| amounts(&total.periods[0])[index] == 0);
+            && totals.iter().all(|(_, total)| amounts(&total.total())[index] == 0);
         let column = Column::new(
             format!("{name}_{}", question.unit.name()),
             title,
@@ -87,7 +87,7 @@ pub fn utilization(source: &Source, question: &Question) -> Result<Document, Err
     let total_row = |(resource, total): &(Resource, Series)| {
         let mut row: Row = vec![Cell::Empty; keys];
         row.push(resource.to_string().into());
-        push_figures(&mut row, resource, total, &total.periods[0]);
+        push_figures(&mut row, resource, total, &total.total());
         row
     };
     let has_totals = !overlaps && lines.count() > totals.len();

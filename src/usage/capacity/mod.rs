@@ -5,6 +5,7 @@
 mod intervals;
 mod layout;
 mod pool;
+mod series;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,6 +14,7 @@ use rayon::prelude::*;
 use self::intervals::Intervals;
 use self::layout::Layout;
 use self::pool::Pool;
+pub use self::series::{Parts, Series};
 use super::meter::Counts;
 use super::shapes::Cut;
 use super::{Error, Witness};
@@ -21,63 +23,6 @@ use crate::model::resources::UNTYPED;
 use crate::model::{Batch, Facts, Field, Fields, Periods, Resource, Resources, Span, Time};
 use crate::query::{Filters, Group, MAX_ROWS};
 use crate::source::{Data, some_of};
-
-/// Resource-seconds. `allocated + by_others + down + reserved + idle = capacity + overcommitted`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Parts {
-    pub capacity: i128,
-    pub allocated: i128,
-    pub by_others: i128,
-    pub down: i128,
-    pub reserved: i128,
-    pub overcommitted: i128,
-}
-
-impl Parts {
-    pub fn idle(&self) -> i128 {
-        self.capacity + self.overcommitted - self.allocated - self.by_others - self.down - self.reserved
-    }
-
-    pub fn absorb(&mut self, other: &Parts) {
-        self.capacity += other.capacity;
-        self.allocated += other.allocated;
-        self.by_others += other.by_others;
-        self.down += other.down;
-        self.reserved += other.reserved;
-        self.overcommitted += other.overcommitted;
-    }
-
-    /// An estimated share may not fit its node. It then takes the place of unused time, in order, before it overcommits.
-    fn balance(&mut self) {
-        let mut excess = (-self.idle()).max(0);
-        for unused in [&mut self.reserved, &mut self.down] {
-            let taken = excess.min(*unused);
-            (*unused, excess) = (*unused - taken, excess - taken);
-        }
-        self.overcommitted += excess;
-    }
-}
-
-/// One group's use of one resource, period by period.
-#[derive(Clone, Debug, Default)]
-pub struct Series {
-    pub periods: Vec<Parts>,
-    pub is_estimated: bool,
-    /// A reservation holds nodes of unknown size, so its part of this resource is unknown.
-    pub is_reserved_unknown: bool,
-}
-
-impl Series {
-    pub fn absorb(&mut self, other: Series) {
-        self.is_estimated |= other.is_estimated;
-        self.is_reserved_unknown |= other.is_reserved_unknown;
-        if self.periods.is_empty() {
-            self.periods = other.periods;
-        } else {
-            self.periods.iter_mut().zip(&other.periods).for_each(|(own, other)| own.absorb(other));
-        }
-    }
-}
 
 /// By the group's names, and the index of the resource.
 pub type Table = BTreeMap<(Vec<String>, usize), Series>;
@@ -223,7 +168,7 @@ impl Survey<'_> {
             let is_chosen = |pool: &&Pool| self.filters.nodes.is_empty() || self.filters.nodes.contains(&pool.name);
             table = join(table, pools.par_iter().filter(is_chosen).fold(Table::new, add_pool).reduce(Table::new, join));
         }
-        table.par_iter_mut().for_each(|(_, series)| series.periods.iter_mut().for_each(Parts::balance));
+        table.par_iter_mut().for_each(|(_, series)| series.change_all(Parts::balance));
         Ok(table)
     }
 
@@ -286,16 +231,16 @@ impl Survey<'_> {
         if reservation.is_none() {
             // The cluster's own figure is the capacity where it applies, and its runs are counted only once.
             let (counts_capacity, counts_runs) = (pool.is_cluster != sums_nodes, pool.is_cluster != layout.has_nodes());
-            for parts in &mut series.periods {
+            series.change_all(|parts| {
                 parts.capacity *= i128::from(counts_capacity);
                 parts.allocated *= i128::from(counts_runs);
                 parts.overcommitted *= i128::from(counts_runs);
-            }
+            });
             series.is_estimated &= sums_nodes;
         }
         let gpu_type = column.resource.gpu_type().map_or_else(|| layout.gpu_label(&pool.name), str::to_owned);
         let passes = |wanted: &[String], name: &str| wanted.is_empty() || wanted.iter().any(|other| other == name);
-        let is_nothing = !series.is_reserved_unknown && series.periods.iter().all(|parts| *parts == Parts::default());
+        let is_nothing = !series.is_reserved_unknown && series.periods().all(|parts| parts == Parts::default());
         if is_nothing
             || !passes(&self.filters.gpu_types, &gpu_type)
             || reservation.is_some_and(|reservation| !passes(&self.filters.reservations, &reservation.name))

@@ -63,11 +63,8 @@ impl Pool {
 
         let views: Vec<Option<usize>> = if of_reservations { (0..holds.len()).map(Some).collect() } else { vec![None] };
         let view = |hold: Option<usize>| {
-            let empty = Series {
-                periods: vec![Parts::default(); periods.count()],
-                is_estimated: timeline.is_estimated,
-                is_reserved_unknown: false,
-            };
+            let mut empty = Series::new(periods.count());
+            empty.is_estimated = timeline.is_estimated;
             let mut series = vec![empty; resources.len()];
             let mut period = 0;
             for (segment, span) in timeline.segments.spans().enumerate() {
@@ -88,8 +85,8 @@ impl Pool {
                         is_down,
                     };
                     series.is_reserved_unknown |= !self.name.is_empty() && moment.is_hold_unknown(hold);
-                    series.periods[period]
-                        .absorb(&hold.map_or_else(|| moment.of_pool(), |hold| moment.of_reservation(hold)));
+                    let parts = hold.map_or_else(|| moment.of_pool(), |hold| moment.of_reservation(hold));
+                    series.change(period, |sum| sum.absorb(&parts));
                 }
             }
             (hold.map(|hold| holds[hold].reservation), series)
