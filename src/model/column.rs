@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::vectorized;
+use super::{range, vectorized};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Column(Values);
@@ -88,10 +88,7 @@ impl Column {
     /// Halves the memory of a column that is to be kept, if its values allow.
     pub fn shrink(&mut self) {
         let Values::Each(each) = &self.0 else { return };
-        let (mut least, mut most) = (u32::MAX, 0);
-        vectorized!(for &value in each {
-            (least, most) = (least.min(value), most.max(value));
-        });
+        let (least, most) = vectorized!(range(each.iter().copied()));
         if most - least <= u16::MAX.into() {
             self.0 = Values::Near { least, offsets: each.iter().map(|value| (value - least) as u16).collect() };
         }

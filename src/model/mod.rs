@@ -31,7 +31,7 @@ pub use field::{Field, Fields, mark};
 pub use job_id::JobId;
 pub use names::Names;
 pub use periods::Periods;
-pub(crate) use quick::{leading_digits, mix, vectorized};
+pub(crate) use quick::{leading_digits, mix, range, vectorized};
 pub use resources::{Resource, Resources};
 pub use time::{Span, Time, Zone};
 

@@ -27,3 +27,13 @@ pub fn leading_digits(text: [u8; 8]) -> (u64, usize) {
     let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
     (fours.wrapping_mul(10_000 << 32 | 1) >> 32, count as usize)
 }
+
+/// The least and the greatest value, in a form that can be vectorized.
+#[inline(always)]
+pub fn range(values: impl Iterator<Item = u32>) -> (u32, u32) {
+    let (mut least, mut most) = (u32::MAX, 0);
+    for value in values {
+        (least, most) = (least.min(value), most.max(value));
+    }
+    (least, most)
+}

@@ -1,7 +1,7 @@
 //! Deciding for how long each run counts.
 
 use super::time::DAY;
-use super::{Batch, Field, Run, Span, Time, mark, vectorized};
+use super::{Batch, Field, Run, Span, Time, mark, range, vectorized};
 
 /// Fills From and Until, and marks open runs and runaways. Start and End give up their memory unless `keep_raw`.
 ///
@@ -39,21 +39,15 @@ fn open_end(run: &Run, latest: Time) -> (Time, bool) {
 
 /// The last moment that the records tell of.
 pub fn latest(batch: &Batch) -> Time {
-    let last = |field| batch[field].values().iter().copied().max().unwrap_or(0);
+    let last = |field| latest_of(&batch[field].values());
     [Field::Submit, Field::Start, Field::End, Field::Seen].map(last).into_iter().max().unwrap_or(0)
 }
 
 /// From the first moment at which a settled run counts to the last.
 pub fn extent(batch: &Batch) -> Option<Span> {
-    let (mut before_start, mut last_start, mut end) = (Time::MAX, 0, 0);
-    vectorized!({
-        for &from in &*batch[Field::From].values() {
-            (before_start, last_start) = (before_start.min(from.wrapping_sub(1)), last_start.max(from));
-        }
-        for &until in &*batch[Field::Until].values() {
-            end = end.max(until);
-        }
-    });
+    let (from, until) = (batch[Field::From].values(), batch[Field::Until].values());
+    let (before_start, _) = vectorized!(range(from.iter().map(|from| from.wrapping_sub(1))));
+    let [last_start, end] = [from, until].map(|times| latest_of(&times));
     let start = before_start.wrapping_add(1);
     // A run of no length at the very end still lies inside.
     (start != 0).then(|| Span::new(start, end.max(last_start.saturating_add(1))))
@@ -65,14 +59,11 @@ pub fn extent(batch: &Batch) -> Option<Span> {
 /// lasted until the last Submit.
 pub fn selection(batch: &Batch) -> Span {
     let arrival = if batch[Field::Submit].constant() == Some(0) { Field::Start } else { Field::Submit };
-    let (mut before_end, mut last_arrival) = (Time::MAX - 1, 0);
-    vectorized!({
-        for &end in &*batch[Field::End].values() {
-            before_end = before_end.min(end.wrapping_sub(1));
-        }
-        for &time in &*batch[arrival].values() {
-            last_arrival = last_arrival.max(time);
-        }
-    });
-    Span::new(before_end + 1, last_arrival)
+    let ends = batch[Field::End].values();
+    let (before_end, _) = vectorized!(range(ends.iter().map(|end| end.wrapping_sub(1))));
+    Span::new(before_end.saturating_add(1), latest_of(&batch[arrival].values()))
+}
+
+fn latest_of(times: &[Time]) -> Time {
+    vectorized!(range(times.iter().copied())).1
 }

@@ -299,14 +299,19 @@ fn hours(
 ) -> Result<BTreeMap<String, Decimal>, Error> {
     data.check_recorded(resource)?;
     let meter = Counts { resources: vec![resource.clone()], bounds: false };
-    let spent = |row: usage::Total| match row.figures.is_unknown(0) {
+    let spent = |row: &usage::Total| match row.figures.is_unknown(0) {
         true => Err(data.lacking(Field::Tres).into()),
         false => {
             let seconds = Decimal::try_from_i128_with_scale(row.figures.sum(0), 0).unwrap_or(Decimal::MAX);
             Ok((data.names.text(Field::User, row.key[0]), seconds / Decimal::from(3600 * resource.scale())))
         }
     };
-    Plan::new(&meter, &[Field::User], filters).run(data, &Periods::cut_at(window, []))?.rows.iter().map(spent).collect()
+    Plan::new(&meter, &[Field::User], filters)
+        .run(data, &Periods::cut_at(window, []))?
+        .rows
+        .iter()
+        .map(|row| spent(&row))
+        .collect()
 }
 
 /// What belongs to no user is under the empty name.

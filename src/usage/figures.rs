@@ -106,12 +106,6 @@ impl Figures {
             self.extras.get_or_insert_default().absorb(extras);
         }
     }
-
-    pub(super) fn total(all: impl IntoIterator<Item = Figures>) -> Figures {
-        let mut total = Figures::default();
-        all.into_iter().for_each(|figures| total.absorb(&figures));
-        total
-    }
 }
 
 /// The figures of one group in one period.

@@ -362,7 +362,8 @@ impl<'a> Tally<'a> {
                 figures: Figures { sums, doubts: self.cells.doubts[slot], extras: extras.next().map(Box::new) },
             }
         };
-        self.packed.append((0..self.cells.doubts.len()).map(total).collect());
+        let count = self.cells.doubts.len();
+        self.packed.extend((0..count).map(total), if by.contains(&Field::Job) { MAX_ROWS } else { count });
         (self.cells, self.groups) = (Cells::new(width), Keys::default());
         self.by_node.iter_mut().chain(&mut self.by_gpu_type).for_each(|level| *level = Level::default());
     }

@@ -1,9 +1,10 @@
-//! The rows of a result. There may be one for each of millions of jobs, so they are kept packed, a page at a time.
+//! The rows of a result. There may be one for each of millions of jobs, and then they are kept packed.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
-use itertools::Itertools;
+use itertools::{Either, Itertools};
 use rayon::prelude::*;
 
 use super::{Figures, Total};
@@ -12,16 +13,21 @@ use crate::model::{Column, Set};
 const PAGE_ROWS: usize = 1024;
 /// How many pages a thread unpacks at once to sort them.
 const SORTED_PAGES: usize = 16;
+/// With no more rows than this, packing would cost more time than the memory is worth.
+const PLAIN_ROWS: usize = 1 << 19;
 
-struct Page {
-    bytes: Box<[u8]>,
-    /// Where each row begins in `bytes`.
-    starts: Column,
-    len: usize,
+enum Page {
+    Plain(Vec<Total>),
+    /// `starts` tells where each row begins in `bytes`.
+    Packed {
+        bytes: Box<[u8]>,
+        starts: Column,
+        len: usize,
+    },
 }
 
 impl Page {
-    fn pack(rows: impl Iterator<Item = Total>) -> Option<Page> {
+    fn packed(rows: impl Iterator<Item = Total>) -> Page {
         let (mut bytes, mut starts) = (Vec::new(), Vec::new());
         for row in rows {
             starts.push(bytes.len() as u32);
@@ -29,25 +35,46 @@ impl Page {
         }
         let (len, mut starts) = (starts.len(), Column::from(starts));
         starts.shrink();
-        (len > 0).then(|| Page { bytes: bytes[..].into(), starts, len })
+        Page::Packed { bytes: bytes[..].into(), starts, len }
     }
 
-    fn get(&self, row: usize) -> Total {
-        postcard::from_bytes(&self.bytes[self.starts.get(row) as usize..]).expect("the page was packed here")
+    fn len(&self) -> usize {
+        match self {
+            Page::Plain(rows) => rows.len(),
+            Page::Packed { len, .. } => *len,
+        }
     }
 
-    fn rows(&self) -> impl Iterator<Item = Total> {
-        (0..self.len).map(|row| self.get(row))
+    #[inline]
+    fn get(&self, row: usize) -> Cow<'_, Total> {
+        match self {
+            Page::Plain(rows) => Cow::Borrowed(&rows[row]),
+            Page::Packed { bytes, starts, .. } => {
+                Cow::Owned(postcard::from_bytes(&bytes[starts.get(row) as usize..]).expect("the page was packed here"))
+            }
+        }
+    }
+
+    fn rows(&self) -> impl Iterator<Item = Cow<'_, Total>> {
+        (0..self.len()).map(|row| self.get(row))
+    }
+
+    fn into_rows(self) -> impl Iterator<Item = Total> {
+        match self {
+            Page::Plain(rows) => Either::Left(rows.into_iter()),
+            _ => Either::Right((0..self.len()).map(move |row| self.get(row).into_owned())),
+        }
     }
 }
 
-fn pack(mut rows: impl Iterator<Item = Total>) -> Vec<Page> {
-    std::iter::from_fn(|| Page::pack(rows.by_ref().take(PAGE_ROWS))).collect()
-}
-
-/// Each page is freed once it is read.
-fn unpack(pages: Vec<Page>) -> impl Iterator<Item = Total> {
-    pages.into_iter().flat_map(|page| (0..page.len).map(move |row| page.get(row)))
+/// Pages for some of the `all` rows of a result.
+fn paginate(mut rows: impl Iterator<Item = Total>, all: usize) -> Vec<Page> {
+    let next = || {
+        let rows = rows.by_ref().take(PAGE_ROWS);
+        Some(if all > PLAIN_ROWS { Page::packed(rows) } else { Page::Plain(rows.collect()) })
+            .filter(|page| page.len() > 0)
+    };
+    std::iter::from_fn(next).collect()
 }
 
 #[derive(Default)]
@@ -66,19 +93,23 @@ impl List {
         self.pages.is_empty()
     }
 
-    pub fn get(&self, index: usize) -> Total {
+    pub fn get(&self, index: usize) -> Cow<'_, Total> {
         let page = self.ends.partition_point(|&end| end <= index);
-        self.pages[page].get(index + self.pages[page].len - self.ends[page])
+        self.pages[page].get(index + self.pages[page].len() - self.ends[page])
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = Total> {
+    pub fn iter(&self) -> impl Iterator<Item = Cow<'_, Total>> {
         self.pages.iter().flat_map(Page::rows)
     }
 
     /// The sum of all rows.
     pub fn total(&self) -> Figures {
-        let of_page = |page: &Page| Figures::total(page.rows().map(|row| row.figures));
-        Figures::total(self.pages.par_iter().map(of_page).collect::<Vec<_>>())
+        let add = |mut sum: Figures, figures: &Figures| {
+            sum.absorb(figures);
+            sum
+        };
+        let of_page = |page: &Page| page.rows().fold(Figures::default(), |sum, row| add(sum, &row.figures));
+        self.pages.par_iter().map(of_page).collect::<Vec<_>>().iter().fold(Figures::default(), add)
     }
 
     /// The distinct values that `pick` finds in the rows.
@@ -90,13 +121,18 @@ impl List {
         self.pages.par_iter().fold(Set::default, add).flatten_iter().collect()
     }
 
+    /// Adds some of the `all` rows that are expected.
+    pub fn extend(&mut self, rows: impl Iterator<Item = Total>, all: usize) {
+        self.add_pages(paginate(rows, all));
+    }
+
     pub fn append(&mut self, other: List) {
         self.add_pages(other.pages);
     }
 
     fn add_pages(&mut self, pages: Vec<Page>) {
         for page in pages {
-            self.ends.push(self.len() + page.len);
+            self.ends.push(self.len() + page.len());
             self.pages.push(page);
         }
     }
@@ -112,12 +148,14 @@ impl List {
         change: impl Fn(Total) -> Option<Total> + Sync,
         rank: impl Fn(&Total) -> R + Sync,
     ) {
-        let ranked = |row: Total| (rank(&row), row);
+        let (ranked, all) = (|row: Total| (rank(&row), row), self.len());
+        // Each page is freed once it is read.
+        let unpack = |pages: Vec<Page>| pages.into_iter().flat_map(Page::into_rows);
         let sort = |pages: Vec<Page>| {
             let mut rows: Vec<_> = unpack(pages).filter_map(&change).map(ranked).collect();
             rows.sort_unstable_by(order);
             let (first, last) = (ranked(rows.first()?.1.clone()), ranked(rows.last()?.1.clone()));
-            Some((first, last, pack_sums(rows.into_iter())))
+            Some((first, last, paginate(sums(rows.into_iter()), all)))
         };
         let mut pieces: Vec<_> =
             std::mem::take(self).pages.into_par_iter().chunks(SORTED_PAGES).filter_map(sort).collect();
@@ -134,9 +172,10 @@ impl List {
         }
         let merge = |mut pieces: Vec<Vec<Page>>| match pieces.len() {
             1 => pieces.remove(0),
-            _ => pack_sums(
-                pieces.into_iter().map(|pages| unpack(pages).map(ranked)).kmerge_by(|a, b| order(a, b).is_lt()),
-            ),
+            _ => {
+                let pieces = pieces.into_iter().map(|pages| unpack(pages).map(ranked));
+                paginate(sums(pieces.kmerge_by(|a, b| order(a, b).is_lt())), all)
+            }
         };
         self.add_pages(overlapping.into_par_iter().flat_map_iter(merge).collect());
     }
@@ -146,15 +185,6 @@ fn order<R: Ord>((a_rank, a): &(R, Total), (b_rank, b): &(R, Total)) -> Ordering
     (a_rank, &a.key, a.period).cmp(&(b_rank, &b.key, b.period))
 }
 
-/// Packs sorted rows, and adds up those with the same key and period.
-fn pack_sums<R>(rows: impl Iterator<Item = (R, Total)>) -> Vec<Page> {
-    pack(Total::add_neighbours(rows.map(|(_, row)| row)))
-}
-
-impl FromIterator<Total> for List {
-    fn from_iter<I: IntoIterator<Item = Total>>(rows: I) -> List {
-        let mut list = List::default();
-        list.add_pages(pack(rows.into_iter()));
-        list
-    }
+fn sums<R>(sorted: impl Iterator<Item = (R, Total)>) -> impl Iterator<Item = Total> {
+    Total::add_neighbours(sorted.map(|(_, row)| row))
 }

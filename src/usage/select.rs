@@ -43,12 +43,15 @@ impl<'a> Selector<'a> {
     /// The rows that pass, of those that overlap `window` or, with `instants`, begin in it.
     pub fn rows(&mut self, batch: &Batch, window: Span, instants: bool) -> Result<Vec<u32>, source::Error> {
         let (from, until) = (batch[Field::From].rows(batch.len()), batch[Field::Until].rows(batch.len()));
-        let is_inside = |(&start, &end): (&u32, &u32)| {
+        let is_inside = move |(&start, &end): (&u32, &u32)| {
             Span::new(start, end).overlaps(window) | (instants & (start != 0) & window.contains(start))
         };
-        let mut inside = 0u32;
-        vectorized!(for held in from.iter().zip(&*until) {
-            inside += u32::from(is_inside(held));
+        let inside = vectorized!({
+            let mut inside = 0u32;
+            for held in from.iter().zip(&*until) {
+                inside += u32::from(is_inside(held));
+            }
+            inside
         });
         let mut rows: Vec<u32> = (0..if inside == 0 { 0 } else { batch.len() as u32 }).collect();
         if (inside as usize) < rows.len() {

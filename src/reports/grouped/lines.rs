@@ -93,7 +93,7 @@ impl Layout {
     /// Keeps the groups that lead over the whole window, and sums the rest. `rows` are in the order of their keys.
     pub fn keep_top(&self, rows: &mut List, count: usize, order: Order) {
         let by = if let Order::Figure(_) = order { order } else { Order::Figure(0) };
-        let wholes = Total::add_neighbours(rows.iter().map(|row| Total { period: 0, ..row }));
+        let wholes = Total::add_neighbours(rows.iter().map(|row| Total { period: 0, ..row.into_owned() }));
         let ranked = wholes.map(|row| (self.rank(&row, None, by), row.key));
         let top: Set<_> = ranked.k_smallest(count.min(rows.len())).map(|(_, key)| key).collect();
         let keep =
@@ -115,7 +115,7 @@ impl Layout {
         if self.labels.0.len() == 1 {
             *rows = List::default();
         }
-        rows.append(subtotals.values().cloned().collect());
+        rows.extend(subtotals.values().cloned(), subtotals.len());
         let rank =
             |row: &Total| matches!(order, Order::Figure(_)).then(|| self.rank(row, Some(row.period as usize), order));
         rows.rearrange(Some, |row| {

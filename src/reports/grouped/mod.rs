@@ -167,6 +167,8 @@ pub fn table(
     match question.top {
         _ if question.tree => layout.nest(&mut rows, order),
         Some(count) => layout.keep_top(&mut rows, count, order),
+        // This is the order that they are in.
+        None if question.every.is_none() && matches!(order, Order::Names(0)) => {}
         None => layout.sort(&mut rows, Some, order),
     }
     let has_total = !rows.is_empty() && (question.every.is_some() || !groups.is_empty());
