@@ -106,10 +106,14 @@ impl<T> Default for Memo<T> {
 
 impl<T> Memo<T> {
     #[inline]
-    pub fn get(&mut self, id: u32, compute: impl FnOnce() -> T) -> &T {
+    pub fn get(&mut self, id: u32, compute: impl FnOnce() -> T) -> &mut T {
         if self.0.len() <= id as usize {
             self.0.resize_with(id as usize + 1, || None);
         }
         self.0[id as usize].get_or_insert_with(compute)
+    }
+
+    pub fn into_values(self) -> impl Iterator<Item = T> {
+        self.0.into_iter().flatten()
     }
 }

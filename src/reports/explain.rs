@@ -211,6 +211,7 @@ impl Part<'_> {
         let question = Question { filters, ..question.clone() }.during(self.report.window);
         let data = source.load(&question, Topics::SETTINGS | Topics::NODES | Topics::EVENTS, |_| Default::default())?;
         let rollup = Rollup {
+            names_jobs: false,
             data: &data,
             calendar: &question.calendar,
             resources: &[],

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::records::Record;
 use super::{Rollup, reservations};
-use crate::model::names::ABSENT;
+use crate::model::names::{ABSENT, Memo};
 use crate::model::time::HOUR;
 use crate::model::{ClusterFacts, Field, Fields, JobId, Map, Periods, Resource, Span};
 
@@ -12,6 +12,8 @@ use crate::usage::Error;
 
 /// How many jobs are remembered as examples.
 const EXAMPLES: usize = 6;
+
+const HOLDER: [Field; 4] = [Field::Cluster, Field::Account, Field::User, Field::Partition];
 
 /// An association, by its names. An account's own has no user.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,8 +52,9 @@ impl Amounts {
     }
 
     #[inline]
-    fn remember(&mut self, job: JobId) {
-        if self.jobs.get(EXAMPLES - 1).is_none_or(|&last| job < last)
+    fn remember(&mut self, job: Option<JobId>) {
+        if let Some(job) = job
+            && self.jobs.get(EXAMPLES - 1).is_none_or(|&last| job < last)
             && let Err(place) = self.jobs.binary_search(&job)
         {
             self.jobs.insert(place, job);
@@ -59,16 +62,16 @@ impl Amounts {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, record: &Record, span: Span) {
         self.seconds.resize(record.counts.len(), 0);
         record.add_to(&mut self.seconds, span);
-        self.remember(record.batch.id(record.row));
+        self.remember(record.example());
     }
 
     pub fn absorb(&mut self, other: &Amounts) {
         other.seconds.iter().enumerate().for_each(|(resource, seconds)| *self.at(resource) += seconds);
-        other.jobs.iter().for_each(|&job| self.remember(job));
+        other.jobs.iter().for_each(|&job| self.remember(Some(job)));
         self.reservations.extend(other.reservations.iter().cloned());
     }
 }
@@ -113,12 +116,12 @@ impl Charges {
             let possible = [all.min(inside.seconds()), all.saturating_sub(held.seconds() - inside.seconds())];
             for (side, possible) in possible.into_iter().enumerate().filter(|&(_, possible)| possible != assumed) {
                 *self.leeway.at(side) += i128::from(record.cpus) * (i128::from(assumed) - i128::from(possible));
-                self.leeway.remember(record.batch.id(record.row));
+                self.leeway.remember(record.example());
             }
             for (resource, count) in record.counts.iter().enumerate() {
                 *self.suspended.at(resource) += count * i128::from(assumed);
             }
-            self.suspended.remember(record.batch.id(record.row));
+            self.suspended.remember(record.example());
         }
     }
 }
@@ -149,35 +152,34 @@ pub fn charges(rollup: &Rollup, from_jobs: bool) -> Result<BTreeMap<Holder, Char
     let is_reserved =
         data.facts.all().flat_map(|cluster| &cluster.reservations).any(|row| row.span.overlaps(rollup.window));
     let hours = if is_reserved && !from_jobs { rollup.hours() } else { Periods::cut_at(Span::default(), []) };
-    let visit = |(charges, occupancy): &mut (Map<_, Charges>, Occupancy), record: &Record| {
+    let visit = |(charges, occupancy): &mut (Memo<([u32; 4], Charges)>, Occupancy), record: &Record| {
         if !record.stored().overlaps(rollup.window) && !rollup.window.contains(record.held().end) {
             return;
         }
-        let cluster = record.get(Field::Cluster);
-        let key = (cluster, record.get(Field::Account), record.get(Field::User), record.get(Field::Partition));
-        let charges = charges.entry(key).or_default();
+        let (_, charges) = charges.get(record.group, || (HOLDER.map(|field| record.get(field)), Charges::default()));
         charges.runs.add(record, record.held().clip(rollup.window));
         if record.is_plain {
             return;
         }
         charges.add_oddities(record, rollup, if from_jobs { record.overlap() } else { record.rolled_overlap() });
         for (index, reservation) in record.reservations() {
-            let Occupants { seconds, absent } = occupancy.entry((cluster, index)).or_default();
+            let Occupants { seconds, absent } = occupancy.entry((record.get(Field::Cluster), index)).or_default();
             seconds.resize(hours.count(), 0);
             let inside = record.rolled().clip(reservation.span);
             hours.cut(inside, &mut 0, |hour, span| seconds[hour] += i128::from(span.seconds()));
             let whole_hours = record.suspended(record.held()).min(inside.clip(hours.window()).seconds()) / HOUR;
             if whole_hours > 0 {
                 *absent.at(0) += i128::from(whole_hours * HOUR);
-                absent.remember(record.batch.id(record.row));
+                absent.remember(record.example());
             }
         }
     };
     let (mut all, mut occupancy) = (BTreeMap::<Holder, Charges>::new(), Occupancy::default());
     let is_of_partition = partition_associations(rollup);
-    let more = if is_of_partition.is_empty() { Fields::default() } else { Field::Partition.into() };
-    for (charges, occupants) in rollup.walk(more.into(), Default::default, visit)? {
-        for ((cluster, account, user, partition), charges) in charges {
+    let by = if is_of_partition.is_empty() { &HOLDER[..3] } else { &HOLDER };
+    let more = if rollup.names_jobs { Fields::of(&[Field::Job, Field::Part]) } else { Fields::default() };
+    for (charges, occupants) in rollup.walk(by, more.into(), Default::default, visit)? {
+        for ([cluster, account, user, partition], charges) in charges.into_values() {
             if user == ABSENT && !from_jobs {
                 return Err(data.lacking(Field::User).into());
             }

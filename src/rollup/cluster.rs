@@ -90,9 +90,11 @@ pub fn columns(rollup: &Rollup, cluster: &str) -> Result<Vec<Columns>, Error> {
         requests: Memo::default(),
         hint: 0,
     };
-    let needs =
-        Needs { waiting: true, ..Fields::of(&[Field::Submit, Field::End, Field::Eligible, Field::ReqTres]).into() };
-    let loads = rollup.walk(needs, begin, |load, record| load.add(record, &rollup, &hours, &absences))?;
+    let needs = Needs {
+        waiting: true,
+        ..Fields::of(&[Field::Part, Field::Submit, Field::End, Field::Eligible, Field::ReqTres]).into()
+    };
+    let loads = rollup.walk(&[], needs, begin, |load, record| load.add(record, &rollup, &hours, &absences))?;
 
     let of_resource = |(index, resource): (usize, &Resource)| {
         let mut by_hour = vec![Columns::default(); hours.count()];

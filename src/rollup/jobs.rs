@@ -36,7 +36,12 @@ pub fn sizes(rollup: &Rollup) -> Result<Vec<Size>, Error> {
         records,
         seconds,
     };
-    Ok(rollup.walk(Needs::default(), Map::default, visit)?.into_iter().flatten().map(size).collect())
+    Ok(rollup
+        .walk(&[], Fields::from(Field::Account).into(), Map::default, visit)?
+        .into_iter()
+        .flatten()
+        .map(size)
+        .collect())
 }
 
 /// Which records a query without `-D` gives: those that it selects, but for a job's runs before a requeue.
@@ -47,7 +52,8 @@ struct Newest {
 }
 
 impl Newest {
-    const FIELDS: Fields = Fields::of(&[Field::Submit, Field::End, Field::Eligible, Field::Continues]);
+    const FIELDS: Fields =
+        Fields::of(&[Field::Job, Field::Part, Field::Submit, Field::End, Field::Eligible, Field::Continues]);
 
     fn of(rollup: &Rollup) -> Result<Newest, Error> {
         let all = Newest { window: rollup.window, last: Map::default() };
@@ -56,7 +62,7 @@ impl Newest {
                 later.push((Newest::job(record), record.get(Field::Submit)));
             }
         };
-        let mut later = rollup.walk(Needs { waiting: true, ..Newest::FIELDS.into() }, Vec::new, visit)?.concat();
+        let mut later = rollup.walk(&[], Needs { waiting: true, ..Newest::FIELDS.into() }, Vec::new, visit)?.concat();
         later.sort_unstable();
         Ok(Newest { last: later.into_iter().collect(), ..all })
     }
@@ -87,7 +93,7 @@ pub fn reservation_use(rollup: &Rollup) -> Result<BTreeMap<(String, usize), Vec<
         }
     };
     let mut all = BTreeMap::new();
-    for (cluster, index, seconds) in rollup.walk(Newest::FIELDS.into(), Vec::new, visit)?.into_iter().flatten() {
+    for (cluster, index, seconds) in rollup.walk(&[], Newest::FIELDS.into(), Vec::new, visit)?.into_iter().flatten() {
         let key = (rollup.data.names.text(Field::Cluster, cluster), index);
         let sums = all.entry(key).or_insert_with(|| vec![0; seconds.len()]);
         sums.iter_mut().zip(seconds).for_each(|(sum, seconds)| *sum += seconds);
@@ -134,7 +140,9 @@ pub fn sacct_sums(rollup: &Rollup) -> Result<BTreeMap<String, SacctSum>, Error> 
         sums.entry(record.get(Field::User)).or_default().absorb(&sum);
     };
     let mut all: BTreeMap<String, SacctSum> = BTreeMap::new();
-    for (user, sum) in rollup.walk(Newest::FIELDS.into(), Map::default, visit)?.into_iter().flatten() {
+    for (user, sum) in
+        rollup.walk(&[], (Newest::FIELDS | Field::User).into(), Map::default, visit)?.into_iter().flatten()
+    {
         all.entry(rollup.data.names.text(Field::User, user)).or_default().absorb(&sum);
     }
     Ok(all)

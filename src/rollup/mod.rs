@@ -22,12 +22,8 @@ pub const TOPICS: Topics =
 /// What every part of the rollup looks at.
 const FIELDS: Fields = Fields::of(&[
     Field::Cluster,
-    Field::Job,
-    Field::Part,
     Field::Start,
     Field::NextSubmit,
-    Field::User,
-    Field::Account,
     Field::Reservation,
     Field::ReservationId,
     Field::Tres,
@@ -36,8 +32,8 @@ const FIELDS: Fields = Fields::of(&[
 
 /// All that any part of the rollup needs of a source.
 pub fn needs() -> Needs {
-    let fields =
-        FIELDS | Field::Partition | Field::Submit | Field::End | Field::Eligible | Field::ReqTres | Field::Continues;
+    let fields = FIELDS | Fields::IDENTITY | Field::User | Field::Account | Field::Partition;
+    let fields = fields | Field::End | Field::Eligible | Field::ReqTres | Field::Continues;
     Needs { fields, waiting: true, stored_times: true }
 }
 
@@ -49,6 +45,8 @@ pub struct Rollup<'a> {
     pub resources: &'a [Resource],
     pub window: Span,
     pub filters: &'a Filters,
+    /// Whether charges come with some of the jobs behind them.
+    pub names_jobs: bool,
 }
 
 impl Rollup<'_> {

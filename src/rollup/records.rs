@@ -4,14 +4,16 @@ use super::{FIELDS, Rollup};
 use crate::model::facts::Reservation;
 use crate::model::names::{ABSENT, EMPTY, Memo};
 use crate::model::suspension::Suspension;
-use crate::model::{Batch, ClusterFacts, Every, Field, Resource, Resources, Span, Time, mark};
+use crate::model::{Batch, ClusterFacts, Every, Field, Fields, JobId, Resource, Resources, Span, Time, mark};
 use crate::query::Needs;
-use crate::usage::{Error, Selector};
+use crate::usage::{Error, Keys, Selector, gather};
 
 pub struct Record<'a> {
     rollup: &'a Rollup<'a>,
     pub batch: &'a Batch,
     pub row: usize,
+    /// Numbers the values of the fields that the walk is by.
+    pub group: u32,
     /// The allocated count of each of the rollup's resources.
     pub counts: &'a [i128],
     pub cpus: u64,
@@ -25,6 +27,12 @@ impl<'a> Record<'a> {
     #[inline]
     pub fn get(&self, field: Field) -> u32 {
         self.batch[field].get(self.row)
+    }
+
+    /// The job's id, if jobs are to be named as examples.
+    #[inline]
+    pub fn example(&self) -> Option<JobId> {
+        self.rollup.names_jobs.then(|| self.batch.id(self.row))
     }
 
     pub fn held(&self) -> Span {
@@ -114,9 +122,10 @@ fn oddities(batch: &Batch, from: &[Time]) -> Vec<u32> {
 }
 
 impl Rollup<'_> {
-    /// Hands each record that passes the filters to `visit`, with one state for each thread.
+    /// Hands each record that passes the filters to `visit`, with one state for each thread. `by` are fields of names.
     pub(super) fn walk<S: Send>(
         &self,
+        by: &[Field],
         more: Needs,
         begin: impl Fn() -> S + Sync,
         visit: impl Fn(&mut S, &Record) + Sync,
@@ -129,27 +138,38 @@ impl Rollup<'_> {
             let counts: Vec<i128> = self.resources.iter().map(|resource| held.get(resource).into()).collect();
             (counts, held.get(&Resource::CPU), self.resources.iter().all(is_known))
         };
-        let add = |(selector, counts, state): &mut (Selector, Memo<_>, S), batch: &Batch| {
+        let add = |(selector, keys, counts, state): &mut (Selector, Keys, Memo<_>, S), batch: &Batch| {
             let [from, until, tres] =
                 [Field::From, Field::Until, Field::Tres].map(|field| batch[field].rows(batch.len()));
             let (mut rows, oddities) = (Vec::from_iter(0..batch.len() as u32), oddities(batch, &from));
             if !more.waiting && from.contains(&0) {
                 rows.retain(|&row| from[row as usize] != 0);
             }
-            for row in selector.filter(batch, rows)?.into_iter().map(|row| row as usize) {
+            let rows = selector.filter(batch, rows)?;
+            let mut columns = by.iter().map(|&field| gather(batch, field, &rows));
+            let groups = keys.number(columns.next().unwrap_or_else(|| vec![0; rows.len()]), columns);
+            for (row, group) in rows.iter().map(|&row| row as usize).zip(groups) {
                 let (held, is_plain) = (Span::new(from[row], until[row]), oddities[row] == 0);
                 let (counts, cpus, is_known): &(Vec<i128>, u64, bool) = counts.get(tres[row], || counts_of(tres[row]));
                 if !is_known && held.overlaps(self.window) {
                     return Err(Error::from(data.lacking(Field::Tres)));
                 }
                 let suspension = if is_plain { None } else { Suspension::of(batch, row, &data.names) };
-                visit(state, &Record { rollup: self, batch, row, counts, cpus: *cpus, suspension, held, is_plain });
+                visit(
+                    state,
+                    &Record { rollup: self, batch, row, group, counts, cpus: *cpus, suspension, held, is_plain },
+                );
             }
             Ok(())
         };
-        let needs = Needs { fields: FIELDS | more.fields | Selector::fields(self.filters), stored_times: true, ..more };
-        let states =
-            data.fold(needs, self.window, || (Selector::new(data, self.filters), Memo::default(), begin()), add)?;
+        let fields = Fields::from_iter(by.iter().copied()) | FIELDS | more.fields | Selector::fields(self.filters);
+        let needs = Needs { fields, stored_times: true, ..more };
+        let states = data.fold(
+            needs,
+            self.window,
+            || (Selector::new(data, self.filters), Keys::default(), Memo::default(), begin()),
+            add,
+        )?;
         Ok(states.into_iter().map(|(.., state)| state).collect())
     }
 }

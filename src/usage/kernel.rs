@@ -377,7 +377,7 @@ impl ShareFilter<'_> {
             if id == ABSENT {
                 return Err(data.lacking(*field).into());
             }
-            if !verdicts.get(id, || wanted.contains(data.names.read(*field).get(id))) {
+            if !*verdicts.get(id, || wanted.contains(data.names.read(*field).get(id))) {
                 return Ok(false);
             }
         }

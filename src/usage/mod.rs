@@ -16,7 +16,9 @@ mod shapes;
 pub mod shares;
 mod witness;
 
+pub use derived::gather;
 pub use figures::{Extras, Figures, Total, Totals, efficiency};
+pub use keys::Keys;
 pub use list::List;
 pub use plan::Plan;
 pub use select::Selector;

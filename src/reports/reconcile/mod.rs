@@ -84,7 +84,14 @@ pub fn reconcile(source: &Source, figures: Figures, question: &Question) -> Resu
     }
     resources.iter().try_for_each(|resource| data.check_recorded(resource))?;
 
-    let rollup = Rollup { data: &data, calendar, resources: &resources, window: report.window, filters: &clusters };
+    let rollup = Rollup {
+        data: &data,
+        calendar,
+        resources: &resources,
+        window: report.window,
+        filters: &clusters,
+        names_jobs: true,
+    };
     let case = Case { report, question, rollup, asked, is_complete, live };
     let lines = causes::split(&case)?;
     present::document(&case, &lines)

@@ -80,7 +80,14 @@ pub fn sreport(source: &Source, question: &Question, request: &Request) -> Resul
     let context = Context {
         request,
         window,
-        rollup: Rollup { data: &data, calendar, resources: &resources, window: rolled, filters: &filters },
+        rollup: Rollup {
+            data: &data,
+            calendar,
+            resources: &resources,
+            window: rolled,
+            filters: &filters,
+            names_jobs: false,
+        },
     };
     let mut sheet = match request.kind {
         Kind::Utilization => utilization::of_clusters(&context)?,
