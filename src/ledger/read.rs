@@ -225,7 +225,11 @@ impl Decoder {
             }
         };
         if let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) {
-            values.iter_mut().zip(nulls).for_each(|(value, is_valid)| *value *= u32::from(is_valid));
+            let mut next = 0;
+            for (start, end) in nulls.valid_slices().chain([(values.len(), values.len())]) {
+                values[next..start].fill(0);
+                next = end;
+            }
         }
         batch[field] = values.into();
     }

@@ -64,7 +64,9 @@ impl Amounts {
 
     #[inline(always)]
     fn add(&mut self, record: &Record, span: Span) {
-        self.seconds.resize(record.counts.len(), 0);
+        if self.seconds.is_empty() {
+            self.seconds = vec![0; record.counts.len()];
+        }
         record.add_to(&mut self.seconds, span);
         self.remember(record.example());
     }
@@ -118,9 +120,8 @@ impl Charges {
                 *self.leeway.at(side) += i128::from(record.cpus) * (i128::from(assumed) - i128::from(possible));
                 self.leeway.remember(record.example());
             }
-            for (resource, count) in record.counts.iter().enumerate() {
-                *self.suspended.at(resource) += count * i128::from(assumed);
-            }
+            self.suspended.seconds.resize(record.counts.len(), 0);
+            record.add_whole(&mut self.suspended.seconds, assumed);
             self.suspended.remember(record.example());
         }
     }
@@ -176,9 +177,11 @@ pub fn charges(rollup: &Rollup, from_jobs: bool) -> Result<BTreeMap<Holder, Char
     };
     let (mut all, mut occupancy) = (BTreeMap::<Holder, Charges>::new(), Occupancy::default());
     let is_of_partition = partition_associations(rollup);
-    let by = if is_of_partition.is_empty() { &HOLDER[..3] } else { &HOLDER };
+    let mut by = vec![Field::User, Field::Account];
+    by.extend((data.facts.clusters.len() > 1).then_some(Field::Cluster));
+    by.extend((!is_of_partition.is_empty()).then_some(Field::Partition));
     let more = if rollup.names_jobs { Fields::of(&[Field::Job, Field::Part]) } else { Fields::default() };
-    for (charges, occupants) in rollup.walk(by, more.into(), Default::default, visit)? {
+    for (charges, occupants) in rollup.walk(&by, more.into(), Default::default, visit)? {
         for ([cluster, account, user, partition], charges) in charges.into_values() {
             if user == ABSENT && !from_jobs {
                 return Err(data.lacking(Field::User).into());

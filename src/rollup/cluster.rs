@@ -173,10 +173,7 @@ impl Load {
         let (width, reservations) = (record.counts.len(), record.reservations());
         let rolled = if record.held().start == 0 { Span::default() } else { record.rolled() };
         let add_whole = |sums: &mut [i128], span: Span| {
-            hours.cut(span, &mut 0, |hour, span| {
-                let sums = sums[hour * width..].iter_mut().zip(record.counts);
-                sums.for_each(|(sum, count)| *sum += count * i128::from(span.seconds()));
-            });
+            hours.cut(span, &mut 0, |hour, span| record.add_whole(&mut sums[hour * width..], span.seconds()));
         };
         absences.iter().for_each(|absence| add_whole(&mut self.unattended, rolled.clip(absence.span)));
         // Any other reservation is charged whole, so its jobs add nothing.

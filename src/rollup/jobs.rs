@@ -25,7 +25,7 @@ pub fn sizes(rollup: &Rollup) -> Result<Vec<Size>, Error> {
         let elapsed = inside.seconds() - record.suspended(inside);
         if elapsed > 0 {
             let sum = sums.entry((record.get(Field::Cluster), record.get(Field::Account), record.cpus)).or_default();
-            *sum = (sum.0 + 1, sum.1 + record.counts[0] * i128::from(elapsed));
+            *sum = (sum.0 + 1, sum.1 + i128::from(record.counts[0]) * i128::from(elapsed));
         }
     };
     let text = |field, id| rollup.data.names.text(field, id);
@@ -88,8 +88,9 @@ pub fn reservation_use(rollup: &Rollup) -> Result<BTreeMap<(String, usize), Vec<
     let newest = Newest::of(rollup)?;
     let visit = |uses: &mut Vec<(u32, usize, Vec<i128>)>, record: &Record| {
         for (index, reservation) in record.reservations().into_iter().filter(|_| !newest.hides(record)) {
-            let seconds = i128::from(record.stored().clip(reservation.span).seconds());
-            uses.push((record.get(Field::Cluster), index, record.counts.iter().map(|count| count * seconds).collect()));
+            let mut seconds = vec![0; record.counts.len()];
+            record.add_whole(&mut seconds, record.stored().clip(reservation.span).seconds());
+            uses.push((record.get(Field::Cluster), index, seconds));
         }
     };
     let mut all = BTreeMap::new();

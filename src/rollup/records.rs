@@ -15,9 +15,9 @@ pub struct Record<'a> {
     /// Numbers the values of the fields that the walk is by.
     pub group: u32,
     /// The allocated count of each of the rollup's resources.
-    pub counts: &'a [i128],
+    pub counts: &'a [u64],
     pub cpus: u64,
-    pub suspension: Option<Suspension>,
+    pub suspension: Option<&'a Suspension>,
     held: Span,
     /// Slurm's record and sledger's run agree, and there is no reservation, suspension or energy. Nearly all are so.
     pub is_plain: bool,
@@ -78,17 +78,23 @@ impl<'a> Record<'a> {
     }
 
     pub fn suspended(&self, span: Span) -> u32 {
-        self.suspension.as_ref().filter(|_| !span.is_empty()).map_or(0, |suspension| suspension.within(span))
+        self.suspension.filter(|_| !span.is_empty()).map_or(0, |suspension| suspension.within(span))
     }
 
     /// Adds the resource-seconds of `span`, of which only CPUs pause, to `sums`.
-    #[inline]
+    #[inline(always)]
     pub fn add_to(&self, sums: &mut [i128], span: Span) {
-        let suspended = self.suspended(span);
-        for ((sum, count), resource) in sums.iter_mut().zip(self.counts).zip(self.rollup.resources) {
-            let paused = if suspended > 0 && *resource == Resource::CPU { suspended } else { 0 };
-            *sum += count * i128::from(span.seconds() - paused);
+        self.add_whole(sums, span.seconds());
+        if self.suspension.is_some() {
+            let cpus = sums.iter_mut().zip(self.rollup.resources).filter(|(_, resource)| **resource == Resource::CPU);
+            cpus.for_each(|(sum, _)| *sum -= i128::from(self.cpus) * i128::from(self.suspended(span)));
         }
+    }
+
+    /// Adds each resource's count times `seconds` to `sums`.
+    #[inline(always)]
+    pub fn add_whole(&self, sums: &mut [i128], seconds: u32) {
+        sums.iter_mut().zip(self.counts).for_each(|(sum, &count)| *sum += i128::from(count) * i128::from(seconds));
     }
 
     pub fn cluster(&self) -> &'a ClusterFacts {
@@ -104,6 +110,40 @@ impl<'a> Record<'a> {
         }
         let name = self.rollup.data.names.text(Field::Reservation, name);
         self.cluster().reservations.iter().enumerate().filter(|(_, row)| row.owns(id, &name)).collect()
+    }
+}
+
+/// What each distinct AllocTRES holds.
+#[derive(Default)]
+struct Allocations {
+    known: Memo<Allocation>,
+    counts: Vec<u64>,
+}
+
+#[derive(Clone, Copy)]
+struct Allocation {
+    /// Where its counts of the rollup's resources begin.
+    first: usize,
+    cpus: u64,
+    is_known: bool,
+}
+
+impl Allocations {
+    #[inline(always)]
+    fn get(&mut self, tres: u32, rollup: &Rollup) -> Allocation {
+        *self.known.get(tres, || Allocation::read(tres, rollup, &mut self.counts))
+    }
+}
+
+impl Allocation {
+    #[cold]
+    fn read(tres: u32, rollup: &Rollup, counts: &mut Vec<u64>) -> Allocation {
+        let texts = rollup.data.names.read(Field::Tres);
+        let held = if tres == ABSENT { Resources::unknown() } else { Resources::trusted(texts.get(tres)) };
+        let is_known = rollup.resources.iter().all(|resource| held.knows(resource) || *resource == Resource::ENERGY);
+        let first = counts.len();
+        counts.extend(rollup.resources.iter().map(|resource| held.get(resource)));
+        Allocation { first, cpus: held.get(&Resource::CPU), is_known }
     }
 }
 
@@ -130,15 +170,8 @@ impl Rollup<'_> {
         begin: impl Fn() -> S + Sync,
         visit: impl Fn(&mut S, &Record) + Sync,
     ) -> Result<Vec<S>, Error> {
-        let data = self.data;
-        let counts_of = |tres: u32| {
-            let held = Some(tres).filter(|&id| id != ABSENT).map(|id| data.names.text(Field::Tres, id));
-            let held = held.map_or_else(Resources::unknown, |text| Resources::trusted(&text));
-            let is_known = |resource: &Resource| held.knows(resource) || *resource == Resource::ENERGY;
-            let counts: Vec<i128> = self.resources.iter().map(|resource| held.get(resource).into()).collect();
-            (counts, held.get(&Resource::CPU), self.resources.iter().all(is_known))
-        };
-        let add = |(selector, keys, counts, state): &mut (Selector, Keys, Memo<_>, S), batch: &Batch| {
+        let (data, width) = (self.data, self.resources.len());
+        let add = |(selector, keys, allocations, state): &mut (Selector, Keys, Allocations, S), batch: &Batch| {
             let [from, until, tres] =
                 [Field::From, Field::Until, Field::Tres].map(|field| batch[field].rows(batch.len()));
             let (mut rows, oddities) = (Vec::from_iter(0..batch.len() as u32), oddities(batch, &from));
@@ -150,15 +183,13 @@ impl Rollup<'_> {
             let groups = keys.number(columns.next().unwrap_or_else(|| vec![0; rows.len()]), columns);
             for (row, group) in rows.iter().map(|&row| row as usize).zip(groups) {
                 let (held, is_plain) = (Span::new(from[row], until[row]), oddities[row] == 0);
-                let (counts, cpus, is_known): &(Vec<i128>, u64, bool) = counts.get(tres[row], || counts_of(tres[row]));
+                let Allocation { first, cpus, is_known } = allocations.get(tres[row], self);
                 if !is_known && held.overlaps(self.window) {
                     return Err(Error::from(data.lacking(Field::Tres)));
                 }
                 let suspension = if is_plain { None } else { Suspension::of(batch, row, &data.names) };
-                visit(
-                    state,
-                    &Record { rollup: self, batch, row, group, counts, cpus: *cpus, suspension, held, is_plain },
-                );
+                let (counts, suspension) = (&allocations.counts[first..][..width], suspension.as_ref());
+                visit(state, &Record { rollup: self, batch, row, group, counts, cpus, suspension, held, is_plain });
             }
             Ok(())
         };
@@ -167,7 +198,7 @@ impl Rollup<'_> {
         let states = data.fold(
             needs,
             self.window,
-            || (Selector::new(data, self.filters), Keys::default(), Memo::default(), begin()),
+            || (Selector::new(data, self.filters), Keys::default(), Allocations::default(), begin()),
             add,
         )?;
         Ok(states.into_iter().map(|(.., state)| state).collect())
