@@ -15,9 +15,10 @@ pub struct Shown<'a> {
     pub is_nested: bool,
 }
 
-/// The columns that people see. All figures in one column get the same number of decimals.
+/// The columns that people see. The figures in one column get the same number of decimals, or room for them.
 pub fn columns(table: &Table) -> Vec<Shown<'_>> {
     let (mut largest, mut has_fraction) = (vec![0f64; table.columns.len()], vec![false; table.columns.len()]);
+    let mut exact_decimals = vec![0; table.columns.len()];
     let mut see = |cells: &[Cell]| {
         for (index, value) in cells
             .iter()
@@ -27,6 +28,10 @@ pub fn columns(table: &Table) -> Vec<Shown<'_>> {
         {
             largest[index] = largest[index].max(value.abs());
             has_fraction[index] |= value.fract() != 0.0;
+            if let (&Cell::Integer(value), Kind::Exact(divisor @ 2..)) = (&cells[index], table.columns[index].kind) {
+                let decimals = fraction_width(&number::exact(value, divisor)).saturating_sub(1);
+                exact_decimals[index] = exact_decimals[index].max(decimals as u32);
+            }
         }
     };
     let Ok(()) = table.each(0..table.rows.count(), |cells, _| {
@@ -42,10 +47,10 @@ pub fn columns(table: &Table) -> Vec<Shown<'_>> {
     let shown = |(index, column): (usize, &'_ Column)| {
         let (largest, has_fraction) =
             if matches!(column.kind, Kind::Amount(_)) { shared } else { (largest[index], has_fraction[index]) };
-        let decimals = if has_fraction {
-            [1000.0, 10.0, 1.0].iter().position(|&limit| largest >= limit).unwrap_or(3) as u32 + 1
-        } else {
-            0
+        let decimals = match column.kind {
+            Kind::Exact(_) => exact_decimals[index],
+            _ if has_fraction => [1000.0, 10.0, 1.0].iter().position(|&limit| largest >= limit).unwrap_or(3) as u32 + 1,
+            _ => 0,
         };
         Shown {
             index,
@@ -71,7 +76,12 @@ impl Shown<'_> {
             (&Cell::Integer(value), Kind::Amount(divisor)) => {
                 self.never_zero(number::rounded(value, divisor, self.decimals), value > 0)
             }
-            (&Cell::Integer(value), _) => number::exact(value, kind.divisor()),
+            (&Cell::Integer(value), _) => {
+                let text = number::exact(value, kind.divisor());
+                let padding =
+                    (self.decimals as usize + usize::from(self.decimals > 0)).saturating_sub(fraction_width(&text));
+                text + &" ".repeat(padding)
+            }
             (Cell::Real(value), Kind::Percent) => format!("{value:.1}%"),
             (&Cell::Real(value), _) => {
                 self.never_zero(number::with_commas(&format!("{value:.0$}", self.decimals as usize)), value > 0.0)
@@ -93,4 +103,9 @@ impl Shown<'_> {
             text
         }
     }
+}
+
+/// How many characters the point and the decimals take.
+fn fraction_width(number: &str) -> usize {
+    number.find('.').map_or(0, |point| number.len() - point)
 }
