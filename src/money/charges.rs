@@ -198,7 +198,7 @@ impl Pricing<'_> {
             filters: &everything,
             given: None,
         };
-        for ((names, index), series) in survey.usage(data, periods)?.0 {
+        for ((names, index), series) in survey.usage(data, periods, &mut Default::default())?.0 {
             let gpu_type = (resources[index] == Resource::GPU).then_some(&names[2]);
             let resource =
                 gpu_type.map_or_else(|| resources[index].clone(), |gpu_type| Resource::gpu_of_type(gpu_type));

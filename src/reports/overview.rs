@@ -10,7 +10,7 @@ use crate::model::time::DAY;
 use crate::model::{Every, Facts, Field, Fields, Periods, Resource, Span};
 use crate::query::{Group, Question};
 use crate::source::Data;
-use crate::usage::capacity::{Parts, Series, Survey};
+use crate::usage::capacity::{Intervals, Parts, Series, Survey};
 use crate::usage::meter::{Counts, Meter};
 use crate::usage::{Plan, Totals};
 
@@ -199,8 +199,12 @@ pub fn of_usage(
     {
         let resources: Vec<Resource> =
             quantities.iter().filter_map(|quantity| quantity.resource.clone()).take(1).collect();
-        overview.heat =
-            heat(question, data, Survey { resources: &resources, by: &[], filters: &question.filters, given: None });
+        overview.heat = heat(
+            question,
+            data,
+            Survey { resources: &resources, by: &[], filters: &question.filters, given: None },
+            &mut Intervals::default(),
+        );
     }
     Ok(overview)
 }
@@ -236,10 +240,15 @@ fn largest_layers(series: BTreeMap<String, Vec<f64>>) -> Vec<(String, Vec<f64>)>
     layers
 }
 
-pub fn of_capacity(question: &Question, data: &Data, survey: Survey) -> Result<Overview, Error> {
+pub fn of_capacity(
+    question: &Question,
+    data: &Data,
+    survey: Survey,
+    intervals: &mut Intervals,
+) -> Result<Overview, Error> {
     let (every, periods, labels) = chart_periods(question, data.window, 70);
     let by: Vec<Group> = survey.by.iter().copied().filter(|&group| group == Group::Reservation).collect();
-    let (table, ..) = Survey { by: &by, ..survey }.usage(data, &periods)?;
+    let (table, ..) = Survey { by: &by, ..survey }.usage(data, &periods, intervals)?;
     let (mut overview, unit) = (Overview::default(), question.unit);
     for (index, resource) in survey.resources.iter().enumerate() {
         let mut sums = vec![Parts::default(); periods.count()];
@@ -279,16 +288,16 @@ pub fn of_capacity(question: &Question, data: &Data, survey: Survey) -> Result<O
         }
     }
     if by.is_empty() {
-        overview.heat = heat(question, data, Survey { resources: &survey.resources[..1], ..survey });
+        overview.heat = heat(question, data, Survey { resources: &survey.resources[..1], ..survey }, intervals);
     }
     Ok(overview)
 }
 
 /// Nothing, if the nodes are unknown. On a large cluster, neighbouring nodes share a row.
-fn heat(question: &Question, data: &Data, survey: Survey) -> Option<Heat> {
+fn heat(question: &Question, data: &Data, survey: Survey, intervals: &mut Intervals) -> Option<Heat> {
     let resource = survey.resources.first().filter(|_| data.facts.all().any(|cluster| !cluster.nodes.is_unknown()))?;
     let (every, periods, labels) = chart_periods(&Question { every: None, ..question.clone() }, data.window, 125);
-    let (table, ..) = Survey { by: &[Group::Node], ..survey }.usage(data, &periods).ok()?;
+    let (table, ..) = Survey { by: &[Group::Node], ..survey }.usage(data, &periods, intervals).ok()?;
     let mut nodes: Vec<_> = table.into_iter().map(|((mut names, _), series)| (names.remove(0), series)).collect();
     nodes.sort_by(|a, b| natural(&a.0, &b.0));
     let row = |nodes: &[(String, Series)]| {

@@ -258,7 +258,6 @@ impl<'a> Tally<'a> {
         Ok(())
     }
 
-    /// Readings are for a whole run, so each period and share gets its part of them.
     fn add_extras(
         &mut self,
         batch: &Batch,
@@ -269,22 +268,29 @@ impl<'a> Tally<'a> {
         suspension: Option<&Suspension>,
     ) -> Result<(), Error> {
         let (wants, held) = (|extra| self.plan.extras.contains(&extra), batch.held(row));
-        let needed = |field| {
-            Some(batch[field].get(row)).filter(|&value| value != ABSENT).ok_or_else(|| self.data.lacking(field))
-        };
-        let user = wants(Extra::Users).then(|| needed(Field::User)).transpose()?;
+        let known = |field| Some(batch[field].get(row)).filter(|&value| value != ABSENT);
+        let user = wants(Extra::Users).then(|| known(Field::User).ok_or_else(|| self.data.lacking(Field::User)));
+        let user = user.transpose()?;
         if is_first && batch[Field::Continues].get(row) == 0 && self.periods.window().contains(held.start) {
             let extras = self.cells.extras(group, self.periods.index(held.start));
             extras.jobs += 1;
-            extras.users.extend(user);
-            extras.waits.extend(
-                needed(Field::Eligible)
-                    .ok()
-                    .filter(|_| wants(Extra::Wait))
-                    .map(|eligible| held.start.saturating_sub(eligible)),
-            );
+            // A run of no length is in no period below.
+            extras.users.extend(user.filter(|_| held.is_empty()));
+            let eligible = known(Field::Eligible).filter(|_| wants(Extra::Wait));
+            extras.waits.extend(eligible.map(|eligible| held.start.saturating_sub(eligible)));
         }
+        if user.is_some() {
+            self.periods.cut(held, &mut 0, |period, _| self.cells.extras(group, period).users.extend(user));
+        }
+        if wants(Extra::Efficiency) || wants(Extra::Energy) {
+            self.add_readings(batch, row, group, part, suspension);
+        }
+        Ok(())
+    }
 
+    /// Readings are for a whole run, so each period and share gets its part of them.
+    fn add_readings(&mut self, batch: &Batch, row: usize, group: u32, part: usize, suspension: Option<&Suspension>) {
+        let held = batch.held(row);
         let (weight, counts) = self.shapes.sizes.as_ref().map_or_else(Default::default, |sizes| sizes[part]);
         let running = held.seconds() - suspension.map_or(0, |suspension| suspension.within(held));
         let is_open = batch[Field::Marks].get(row) & mark::OPEN != 0;
@@ -292,7 +298,6 @@ impl<'a> Tally<'a> {
         let (seconds, joules) = (f64::from(held.seconds()), batch.wide(Field::Energy, row));
         self.periods.cut(held, &mut 0, |period, span| {
             let (extras, fraction) = (self.cells.extras(group, period), weight * f64::from(span.seconds()) / seconds);
-            extras.users.extend(user);
             for (sum, (used, held)) in
                 extras.efficiency.iter_mut().zip(pairs).filter_map(|(sum, pair)| Some((sum, pair?)))
             {
@@ -302,7 +307,6 @@ impl<'a> Tally<'a> {
                 *extras.joules.get_or_insert(0.0) += joules as f64 * fraction;
             }
         });
-        Ok(())
     }
 
     fn explain(&mut self, batch: &Batch, row: usize, parts: &[usize], suspension: Option<&Suspension>) {

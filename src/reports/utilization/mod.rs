@@ -11,7 +11,7 @@ use super::{Audience, Cell, Column, Document, Error, Kind, Row, Rows, Table, gro
 use crate::model::{Field, Periods, Resource, hostlist};
 use crate::query::{self, Group, Question, Topics};
 use crate::source::{Data, Source};
-use crate::usage::capacity::{Series, Survey};
+use crate::usage::capacity::{Intervals, Series, Survey};
 
 pub fn utilization(source: &Source, question: &Question) -> Result<Document, Error> {
     let groups = groups(question)?;
@@ -28,16 +28,19 @@ pub fn utilization(source: &Source, question: &Question) -> Result<Document, Err
     }
     let periods = Periods::calendar(data.window, question.every, &question.calendar);
 
-    let mut left_out = Vec::new();
-    let (table, witness) = loop {
-        match survey(question, &data, &groups, &resources, &periods) {
+    let (mut left_out, mut intervals) = (Vec::new(), Intervals::default());
+    let table = loop {
+        match survey(question, &data, &groups, &resources, &periods, &mut intervals) {
             Err(error) if question.tres.is_empty() && resources.len() > 1 => {
                 resources.pop();
+                // What was seen of GPUs is no longer worth a note.
+                intervals = Intervals::default();
                 left_out.push(format!("GPUs are left out: {}.", error.to_string().split(". ").next().unwrap_or("")));
             }
             result => break result?,
         }
     };
+    let witness = std::mem::take(&mut intervals.witness);
     let mut lines = Lines::new(table, &resources, question, &periods);
 
     let title =
@@ -65,7 +68,7 @@ pub fn utilization(source: &Source, question: &Question) -> Result<Document, Err
             filters: &question.filters,
             given: question.capacity.as_ref(),
         };
-        document.overview = Some(overview::of_capacity(question, &data, survey)?);
+        document.overview = Some(overview::of_capacity(question, &data, survey, &mut intervals)?);
     }
 
     let mut columns: Vec<Column> = question.every.map(|_| Column::named("period", Kind::Time)).into_iter().collect();
@@ -140,17 +143,18 @@ fn survey(
     by: &[Group],
     resources: &[Resource],
     periods: &Periods,
-) -> Result<(crate::usage::capacity::Table, crate::usage::Witness), Error> {
+    intervals: &mut Intervals,
+) -> Result<crate::usage::capacity::Table, Error> {
     resources.iter().try_for_each(|resource| data.check_recorded(resource))?;
-    let (table, witness, unknown) =
-        Survey { resources, by, filters: &question.filters, given: question.capacity.as_ref() }.usage(data, periods)?;
+    let (table, unknown) = Survey { resources, by, filters: &question.filters, given: question.capacity.as_ref() }
+        .usage(data, periods, intervals)?;
     if !unknown.is_empty() {
         return Err(data.lacking(Field::Tres).into());
     }
     if by.contains(&Group::Reservation) && table.values().any(|series| series.is_reserved_unknown) {
         return Err(crate::usage::Error::NoNodes.into());
     }
-    Ok((table, witness))
+    Ok(table)
 }
 
 /// The nodes that the rows are about, or none if that is the whole cluster.

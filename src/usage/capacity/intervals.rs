@@ -2,11 +2,11 @@
 
 use crate::model::names::{ABSENT, EMPTY};
 use crate::model::suspension::Suspension;
-use crate::model::{Batch, Field, Fields, Map, Span};
+use crate::model::{Batch, Field, Fields, Map, Resource, Span};
 use crate::query::Filters;
 use crate::source::Data;
 use crate::usage::derived::gather;
-use crate::usage::meter::{Counts, Meter};
+use crate::usage::meter::Counts;
 use crate::usage::shapes::{Cut, ESTIMATED, Shapes};
 use crate::usage::{Error, Selector, Witness};
 
@@ -58,10 +58,12 @@ struct Collected {
     offsets: (u32, u32),
 }
 
+/// Collecting them takes longer than laying them out, so several surveys of one window may share them.
 #[derive(Default)]
 pub struct Intervals {
+    window: Span,
+    resources: Vec<Resource>,
     collected: Vec<Collected>,
-    width: usize,
     counts: Vec<u64>,
     pub is_estimated: Vec<bool>,
     pub details: Vec<Detail>,
@@ -80,7 +82,12 @@ struct Collector<'a> {
 }
 
 impl Intervals {
-    pub fn collect(data: &Data, fields: Fields, meter: &Counts, window: Span) -> Result<Intervals, Error> {
+    /// Whether these are of `window`, and their counts begin with those of `resources`.
+    pub(super) fn serve(&self, resources: &[Resource], window: Span) -> bool {
+        self.window == window && self.resources.starts_with(resources)
+    }
+
+    pub(super) fn collect(data: &Data, fields: Fields, meter: &Counts, window: Span) -> Result<Intervals, Error> {
         let filters = Filters { clusters: data.facts.clusters.keys().cloned().collect(), ..Filters::default() };
         let begin = || Collector {
             selector: Selector::new(data, &filters),
@@ -88,7 +95,7 @@ impl Intervals {
             own: Intervals::default(),
             collected: Collected::default(),
         };
-        let mut all = Intervals { width: meter.width(), ..Intervals::default() };
+        let mut all = Intervals { window, resources: meter.resources.clone(), ..Intervals::default() };
         for Collector { shapes, own, mut collected, .. } in
             data.fold(fields.into(), window, begin, |collector, batch| collector.add(data, batch, window))?
         {
@@ -107,7 +114,8 @@ impl Intervals {
 
     #[inline]
     pub fn counts(&self, interval: &Interval) -> &[u64] {
-        &self.counts[interval.part as usize * self.width..][..self.width]
+        let width = self.resources.len();
+        &self.counts[interval.part as usize * width..][..width]
     }
 
     #[inline]

@@ -11,13 +11,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 
-use self::intervals::Intervals;
+pub use self::intervals::Intervals;
 use self::layout::Layout;
 use self::pool::Pool;
 pub use self::series::{Parts, Series};
+use super::Error;
 use super::meter::Counts;
 use super::shapes::Cut;
-use super::{Error, Witness};
 use crate::model::facts::Reservation;
 use crate::model::resources::UNTYPED;
 use crate::model::{Batch, Facts, Field, Fields, Periods, Resource, Resources, Span, Time};
@@ -105,11 +105,20 @@ impl Survey<'_> {
         self.lay_out(data, periods, &self.columns(&data.facts), &Intervals::default())
     }
 
-    /// Capacity and what became of it, and the resources whose use is unknown.
-    pub fn usage(&self, data: &Data, periods: &Periods) -> Result<(Table, Witness, Vec<usize>), Error> {
+    /// Capacity and what became of it, and the resources whose use is unknown. `intervals` are collected if need be.
+    pub fn usage(
+        &self,
+        data: &Data,
+        periods: &Periods,
+        intervals: &mut Intervals,
+    ) -> Result<(Table, Vec<usize>), Error> {
         let columns = self.columns(&data.facts);
         let meter = Counts { resources: columns.iter().map(|column| column.resource.clone()).collect(), bounds: false };
-        let mut intervals = Intervals::collect(data, self.fields(&data.facts), &meter, periods.window())?;
+        if !intervals.serve(&meter.resources, periods.window()) {
+            // The old ones go first, since they may be large.
+            *intervals = Intervals::default();
+            *intervals = Intervals::collect(data, self.fields(&data.facts), &meter, periods.window())?;
+        }
         let has_facts_of_nodes = data.facts.all().any(|cluster| {
             !cluster.reservations.is_empty() || cluster.events.iter().any(|event| !event.node.is_empty())
         });
@@ -127,8 +136,7 @@ impl Survey<'_> {
             .filter(|&(index, _)| intervals.doubts >> index.min(62) & 1 == 1)
             .map(|(_, column)| column.asked)
             .collect();
-        let witness = std::mem::take(&mut intervals.witness);
-        Ok((self.lay_out(data, periods, &columns, &intervals)?, witness, unknown))
+        Ok((self.lay_out(data, periods, &columns, intervals)?, unknown))
     }
 
     fn lay_out(
