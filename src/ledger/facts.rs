@@ -4,8 +4,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Error, Ledger, Writer};
-use crate::model::dated::Dated;
-use crate::model::{ClusterFacts, Span, Time};
+use crate::model::dated::{Change, Dated};
+use crate::model::{ClusterFacts, Time};
 use crate::query::Topics;
 
 impl Ledger {
@@ -27,14 +27,14 @@ impl Ledger {
 }
 
 impl Writer {
-    /// Adds facts that were seen at the end of `changed`, and are not known to have held before its start.
+    /// Adds facts, and dates those that have changed.
     ///
     /// `whole_future` tells that `seen` lists every reservation to come, so that any other was deleted.
     pub fn record_facts(
         &self,
         cluster: &str,
         seen: ClusterFacts,
-        changed: Span,
+        changed: Change,
         whole_future: Option<Time>,
     ) -> Result<(), Error> {
         self.record(cluster, "nodes", seen.nodes, changed)?;
@@ -55,7 +55,7 @@ impl Writer {
         self.write_json(&Ledger::fact_file(cluster, "reservations"), &known.reservations)
     }
 
-    fn record<T>(&self, cluster: &str, name: &str, seen: Dated<T>, changed: Span) -> Result<(), Error>
+    fn record<T>(&self, cluster: &str, name: &str, seen: Dated<T>, changed: Change) -> Result<(), Error>
     where
         T: PartialEq + Serialize + DeserializeOwned,
     {
@@ -63,7 +63,7 @@ impl Writer {
             return Ok(());
         }
         let mut versions: Dated<T> = self.topic(cluster, name, true)?;
-        versions.record(seen, changed.start, changed.end);
+        versions.record(seen, changed);
         self.write_json(&Ledger::fact_file(cluster, name), &versions)
     }
 }

@@ -4,15 +4,27 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Time;
+use super::{Span, Time};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Version<T> {
     /// The last moment at which the version before is known to have held.
     pub after: Time,
-    /// When this version was first seen.
+    /// From when this version is taken to hold.
     pub since: Time,
+    /// When it was first seen, if that was later.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seen: Option<Time>,
     pub value: T,
+}
+
+/// Something changed at an unknown moment of `doubt`, and is taken to have done so at `since`.
+#[derive(Clone, Copy)]
+pub struct Change {
+    pub doubt: Span,
+    pub since: Time,
+    /// A time that was recorded before. What held at any moment of it is not new.
+    pub repeated: Span,
 }
 
 /// The versions of one fact, oldest first. The first also stands for all earlier times.
@@ -52,15 +64,17 @@ impl<T> Dated<T> {
         later.iter().chain(earlier.iter().rev()).map(|version| &version.value)
     }
 
-    /// The versions that may have held at `time`: two, if it lies between a change and its discovery.
+    /// The versions that may have held at `time`: several, if it lies between a change and its discovery.
     pub fn candidates(&self, time: Time) -> impl Iterator<Item = &T> {
-        let next = self.0.get(self.index(time) + 1).filter(|next| next.after <= time);
-        self.at(time).into_iter().chain(next.map(|version| &version.value))
+        let index = self.index(time);
+        let next = self.0.get(index + 1).filter(|next| next.after <= time);
+        let previous = self.0[..index].last().filter(|_| Some(time) < self.0[index].seen);
+        self.0.get(index).into_iter().chain(next).chain(previous).map(|version| &version.value)
     }
 
     /// The moments at which [`Dated::at`] or [`Dated::candidates`] change.
     pub fn changes(&self) -> impl Iterator<Item = Time> {
-        self.0.iter().skip(1).flat_map(|version| [version.after, version.since])
+        self.0.iter().skip(1).flat_map(|version| [version.after, version.since].into_iter().chain(version.seen))
     }
 }
 
@@ -68,7 +82,7 @@ impl<T: Default> Dated<T> {
     /// The newest version, for a reader to fill.
     pub fn edit(&mut self) -> &mut T {
         if self.0.is_empty() {
-            self.0.push(Version { after: 0, since: 0, value: T::default() });
+            self.0.push(Version { after: 0, since: 0, seen: None, value: T::default() });
         }
         &mut self.0.last_mut().expect("one was just added").value
     }
@@ -84,11 +98,17 @@ impl<T: Default + Combine> Dated<T> {
 }
 
 impl<T: PartialEq> Dated<T> {
-    /// Records what was seen at `since`, if that is a change from what held `after`.
-    pub fn record(&mut self, mut seen: Dated<T>, after: Time, since: Time) {
-        if let Some(Version { value, .. }) = seen.0.pop().filter(|version| self.at(since) != Some(&version.value)) {
+    /// Records what was seen, if that is a change.
+    pub fn record(&mut self, mut seen: Dated<T>, Change { doubt, since, repeated }: Change) {
+        let starts = self.0.iter().map(|version| version.since).chain([repeated.start]);
+        let moments: Vec<Time> = starts.filter(|&time| repeated.contains(time)).chain([since]).collect();
+        let is_new = |version: &Version<T>| moments.iter().all(|&time| self.at(time) != Some(&version.value));
+        if let Some(Version { value, .. }) = seen.0.pop().filter(is_new) {
             let at = self.0.partition_point(|version| version.since <= since);
-            self.0.insert(at, Version { after, since, value });
+            self.0.insert(
+                at,
+                Version { after: doubt.start, since, seen: (since < doubt.end).then_some(doubt.end), value },
+            );
         }
     }
 }

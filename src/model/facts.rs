@@ -231,6 +231,23 @@ impl Facts {
         }
     }
 
+    /// The accounts and partitions to which `other` gives another parent or other weights, each as a phrase.
+    pub fn disputes(&self, other: &Facts) -> Vec<String> {
+        let mut disputes = Vec::new();
+        for (own, other) in other.clusters.iter().map(|(name, other)| (self.of(name), other)) {
+            for (account, parent) in other.accounts.values().flat_map(|accounts| &accounts.parents) {
+                let known = own.accounts.latest().and_then(|accounts| accounts.parents.get(account));
+                disputes.extend(known.filter(|&known| known != parent).map(|_| format!("the parent of {account}")));
+            }
+            for (name, partition) in other.partitions.values().flatten() {
+                let known = own.partitions.latest().and_then(|partitions| partitions.get(name));
+                let differs = |known: &&Partition| known.weights.contradict(&partition.weights);
+                disputes.extend(known.filter(differs).map(|_| format!("the weights of {name}")));
+            }
+        }
+        disputes
+    }
+
     /// Makes sure of an entry for each of `clusters`, and gives each the facts that named no cluster.
     pub fn share_unnamed(&mut self, clusters: &BTreeSet<String>) {
         let unnamed = self.clusters.remove("").unwrap_or_default();

@@ -1,5 +1,6 @@
 //! TRESBillingWeights, and the three ways in which Slurm combines them.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use rust_decimal::Decimal;
@@ -90,6 +91,14 @@ pub struct WeightsError(String);
 pub struct Weights(pub Vec<Weight>);
 
 impl Weights {
+    /// Whether both have weights, and they differ in more than spelling and order.
+    pub fn contradict(&self, other: &Weights) -> bool {
+        let [own, other] = [self, other].map(|weights| {
+            weights.0.iter().map(|weight| (&weight.resource, weight.exact(1 << 10))).collect::<BTreeMap<_, _>>()
+        });
+        !own.is_empty() && !other.is_empty() && own != other
+    }
+
     pub fn parse(text: &str) -> Result<Weights, WeightsError> {
         let mut weights: Vec<Weight> = Vec::new();
         for entry in text.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {

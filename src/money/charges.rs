@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::card::Price;
 use super::statement::fixed;
-use super::{Card, Error, Item, Line, LineKind};
+use super::{Card, Error, Item, Line, LineKind, Part};
 use crate::model::facts::Reservation;
 use crate::model::names::ABSENT;
 use crate::model::resources::UNTYPED;
@@ -17,8 +17,17 @@ use crate::usage::{self, Plan};
 
 const CONDITIONS: [&str; 4] = ["cluster", "partition", "QOS", "reservation"];
 
-/// For each item, the quantity of each job, its run and its user.
-type Charges = BTreeMap<Item, BTreeMap<(Option<(JobId, Time)>, String), i128>>;
+/// What tells the parts of a line apart.
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Cause {
+    cluster: String,
+    job: Option<JobId>,
+    start: Time,
+    user: String,
+}
+
+/// For each item, the quantity from each cause.
+type Charges = BTreeMap<Item, BTreeMap<Cause, i128>>;
 
 #[derive(Clone, Copy)]
 pub struct Pricing<'a> {
@@ -94,7 +103,7 @@ impl Pricing<'_> {
         if self.is_of_whole_accounts() {
             self.add_idle_time(data, &periods, &mut charges)?;
             for credit in credits.credits.iter().filter(|credit| {
-                window.contains(credit.time) && self.filters.has_account(&data.facts, &credit.account, credit.time)
+                window.contains(credit.time) && self.filters.has_account(&data.facts, "", &credit.account, credit.time)
             }) {
                 let detail = format!("{} {}", self.zone.plain(credit.time), credit.reason).trim().to_owned();
                 let item = Item {
@@ -105,17 +114,15 @@ impl Pricing<'_> {
                     detail,
                     price: None,
                 };
-                lines.push(Line {
-                    item,
-                    quantity: 0,
-                    amount: fixed(-credit.amount, self.card.decimals),
-                    parts: Vec::new(),
-                });
+                let amount = fixed(-credit.amount, self.card.decimals);
+                let parts = vec![Part { start: credit.time, amount, ..Part::default() }];
+                lines.push(Line { item, quantity: 0, amount, parts });
             }
         }
         for (item, parts) in charges {
-            let part = |((run, user), quantity): ((Option<(JobId, Time)>, String), i128)| {
-                (run.map_or(String::new(), |(job, _)| job.to_string()), user, quantity)
+            let part = |(Cause { cluster, job, start, user }, quantity)| {
+                let job = job.map_or(String::new(), |job| job.to_string());
+                Part { cluster, start, job, user, quantity, ..Part::default() }
             };
             let line = Line::priced(item, parts.into_iter().map(part).collect(), self.card.decimals);
             lines.push(line.ok_or_else(|| Error::TooLarge(self.card.file.clone()))?);
@@ -169,12 +176,13 @@ impl Pricing<'_> {
                 if let Some(state) = free_state {
                     item = Item { kind: LineKind::Free, detail: state.to_string(), price: Some(0.into()), ..item };
                 }
-                let run = value(Field::Job)
-                    .zip(value(Field::Part))
-                    .map(|(number, part)| JobId { number, part })
-                    .zip(value(Field::From));
-                *charges.entry(item).or_default().entry((run, text(Field::User))).or_default() +=
-                    seconds * 1024 / resource.scale();
+                let cause = Cause {
+                    cluster: text(Field::Cluster),
+                    job: value(Field::Job).zip(value(Field::Part)).map(|(number, part)| JobId { number, part }),
+                    start: value(Field::From).unwrap_or(0),
+                    user: text(Field::User),
+                };
+                *charges.entry(item).or_default().entry(cause).or_default() += seconds * 1024 / resource.scale();
             }
         }
         Ok(totals.witness)
@@ -208,7 +216,7 @@ impl Pricing<'_> {
                     continue;
                 };
                 if series.is_reserved_unknown {
-                    return Err(usage::Error::NoNodes.into());
+                    return Err(usage::Error::NoNodes(names[0].clone()).into());
                 } else if parts.reserved == 0 {
                     continue;
                 }
@@ -227,8 +235,9 @@ impl Pricing<'_> {
                     item.detail =
                         [format!("reservation {}", names[1]), item.detail].join(", ").trim_end_matches(", ").to_owned();
                 }
-                if self.filters.has_account(&data.facts, &item.account, span.start) {
-                    *charges.entry(item).or_default().entry(Default::default()).or_default() +=
+                if self.filters.has_account(&data.facts, &names[0], &item.account, span.start) {
+                    let cause = Cause { cluster: names[0].clone(), start: span.start, ..Cause::default() };
+                    *charges.entry(item).or_default().entry(cause).or_default() +=
                         parts.reserved * 1024 / resource.scale();
                 }
             }

@@ -6,7 +6,7 @@ mod statement;
 
 pub use card::{Budget, Card, Limit};
 pub use charges::Pricing;
-pub use statement::{Item, Line, LineKind, adjustments};
+pub use statement::{Item, Line, LineKind, Part, adjustments};
 
 use crate::usage;
 

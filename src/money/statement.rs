@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
+use crate::model::Time;
+
 /// Quantities are resource-seconds in 1024ths, so that memory in GiB is a whole number too.
 const PER_HOUR: i128 = 1024 * 3600;
 
@@ -36,24 +38,42 @@ pub struct Line {
     pub item: Item,
     pub quantity: i128,
     pub amount: Decimal,
-    /// The job and the user of each run, with its part of the quantity and of the amount.
-    pub parts: Vec<(String, String, i128, Decimal)>,
+    /// An adjustment has none.
+    pub parts: Vec<Part>,
+}
+
+/// What one run, or one user, adds to a line. The cluster and the start tell where its account then lay in the tree.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Part {
+    pub cluster: String,
+    pub start: Time,
+    pub job: String,
+    pub user: String,
+    pub quantity: i128,
+    pub amount: Decimal,
 }
 
 impl Line {
     pub const PER_HOUR: i128 = PER_HOUR;
 
     /// Rounds the whole once, and shares the result out so that the parts sum to it. Nothing if it overflows.
-    pub(super) fn priced(item: Item, parts: Vec<(String, String, i128)>, decimals: u32) -> Option<Line> {
+    pub(super) fn priced(item: Item, mut parts: Vec<Part>, decimals: u32) -> Option<Line> {
         let price = item.price.unwrap_or_default();
         let (mut quantity, mut amount) = (0, Decimal::new(0, decimals));
-        let part = |(job, user, own): (String, String, i128)| {
-            quantity += own;
+        for part in &mut parts {
+            quantity += part.quantity;
             let before = std::mem::replace(&mut amount, cost(quantity, price, decimals)?);
-            Some((job, user, own, fixed(amount - before, decimals)))
-        };
-        let parts = parts.into_iter().map(part).collect::<Option<_>>()?;
+            part.amount = fixed(amount - before, decimals);
+        }
         Some(Line { item, quantity, amount, parts })
+    }
+
+    /// The line with only the parts that pass `keep`, if any does.
+    pub fn narrowed(mut self, keep: impl Fn(&Part) -> bool) -> Option<Line> {
+        self.parts.retain(keep);
+        self.quantity = self.parts.iter().map(|part| part.quantity).sum();
+        self.amount = fixed(self.parts.iter().map(|part| part.amount).sum(), self.amount.scale());
+        (!self.parts.is_empty()).then_some(self)
     }
 }
 

@@ -154,10 +154,11 @@ impl Filters {
         self.clusters.is_empty() || self.clusters.iter().any(|name| name == cluster)
     }
 
-    /// Whether `account` is, or at `time` lay under, one of those asked for.
-    pub fn has_account(&self, facts: &Facts, account: &str, time: Time) -> bool {
+    /// Whether `account` is, or at `time` lay under, one of those asked for. With no `cluster`, any will do.
+    pub fn has_account(&self, facts: &Facts, cluster: &str, account: &str, time: Time) -> bool {
+        let trees = facts.clusters.iter().filter(|(name, _)| cluster.is_empty() || *name == cluster);
         let mut names =
-            facts.all().flat_map(|cluster| cluster.lineage(account, time)).chain([account, ROOT].map(String::from));
+            trees.flat_map(|(_, facts)| facts.lineage(account, time)).chain([account, ROOT].map(String::from));
         self.accounts.is_empty() || names.any(|name| self.accounts.contains(&name))
     }
 

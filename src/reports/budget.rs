@@ -55,7 +55,7 @@ pub fn budget(source: &Source, question: &Question, card: Option<&Card>) -> Resu
     let mut budgets = card.map_or_else(|| slurm_limits(&data.facts, question, horizon), |card| card.budgets.clone());
     budgets.iter_mut().for_each(|budget| budget.span.start = start_of(budget));
     budgets.retain(|budget| {
-        filters.has_account(&data.facts, &budget.account, horizon)
+        filters.has_account(&data.facts, &budget.cluster, &budget.account, horizon)
             && (budget.cluster.is_empty() || filters.has_cluster(&budget.cluster))
     });
     let zone = &question.calendar.zone;
@@ -317,11 +317,8 @@ fn hours(
 /// What belongs to no user is under the empty name.
 fn money(pricing: Pricing, data: &Data, window: Span) -> Result<BTreeMap<String, Decimal>, Error> {
     let mut spent: BTreeMap<String, Decimal> = BTreeMap::new();
-    for line in pricing.lines(data, window, pricing.card)?.0 {
-        let credit = line.parts.is_empty().then(|| (String::new(), line.amount));
-        for (user, amount) in line.parts.into_iter().map(|(_, user, _, amount)| (user, amount)).chain(credit) {
-            *spent.entry(user).or_default() += amount;
-        }
+    for part in pricing.lines(data, window, pricing.card)?.0.into_iter().flat_map(|line| line.parts) {
+        *spent.entry(part.user).or_default() += part.amount;
     }
     Ok(spent)
 }

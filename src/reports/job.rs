@@ -1,5 +1,7 @@
 //! Everything about one job: each run's times, resources, nodes, billing and efficiency.
 
+use itertools::Itertools;
+
 use super::measures::Quantity;
 use super::number::{exact, whole};
 use super::{Audience, Cell, Column, Document, Error, Kind, Row, Table, billing};
@@ -69,7 +71,15 @@ pub fn job(source: &Source, question: &Question) -> Result<Document, Error> {
             [vec![Column::text("cluster"), Column::text("job"), Column::named("start", Kind::Time)], columns].concat();
         document.table(Table { name, ..Table::new(columns, rows).only_for(Audience::Programs) });
     }
-    if started.len() > 1 {
+    let firsts = started.iter().filter(|subject| subject.run[Field::Continues] == 0);
+    let is_one_job = firsts.map(|subject| subject.run.id()).all_unique()
+        && started.iter().map(|subject| (subject.run[Field::Cluster], subject.run[Field::User])).all_equal();
+    if !is_one_job && question.filters.jobs.len() == 1 {
+        document.notes.push(format!(
+            "Unrelated jobs have had this id, so their runs are not added up. `sledger -j {id}` sums those that -M or -S \
+             and -E choose."
+        ));
+    } else if started.len() > 1 {
         summarise(&started, question.unit, &mut document);
     }
     subjects.iter().take(DETAILED).for_each(|subject| subject.describe(&mut document));

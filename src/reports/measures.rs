@@ -203,7 +203,8 @@ impl Capacity {
 
     fn behind(&self, line: &Line) -> i128 {
         let in_period = |index: usize| line.period.is_none_or(|period| period == index);
-        if self.places.is_empty() || line.names.is_empty() {
+        let is_total = line.period.is_none() && line.names.is_empty();
+        if self.places.is_empty() || is_total {
             return self
                 .whole
                 .iter()
@@ -212,7 +213,8 @@ impl Capacity {
                 .map(|(_, capacity)| capacity)
                 .sum();
         }
-        let names = self.places.iter().map(|&place| line.names[place].to_owned()).collect();
+        // The row of others has no names, and so no capacity of its own.
+        let names = self.places.iter().filter_map(|&place| Some(line.names.get(place)?.to_string())).collect();
         let series = self.by_names.get(&(names, 0));
         series.map_or(0, |series| line.period.map_or_else(|| series.total(), |period| series.get(period)).capacity)
     }

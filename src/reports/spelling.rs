@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Error;
 use crate::model::accounts::ROOT;
-use crate::model::resources::UNTYPED;
+use crate::model::resources::{MIXED, UNTYPED};
 use crate::model::{ClusterFacts, Field};
 use crate::money::Card;
 use crate::query::Filters;
@@ -46,6 +46,7 @@ fn doubt(data: &Data, field: Field, name: &str) -> Option<String> {
         known.extend(cluster.gpu_types().into_iter().filter(|_| field == Field::GpuType));
     }
     known.remove("");
+    known.retain(|&name| field != Field::GpuType || name != MIXED);
     if name.is_empty() || is_always_known || known.is_empty() || known.contains(name) {
         return None;
     }

@@ -142,11 +142,20 @@ impl Files {
             |path: &Path| !included.is_empty() && path.canonicalize().is_ok_and(|path| included.contains(&path));
         let (mut survey, mut skipped) =
             (Survey { facts: Facts::default(), notes: Vec::new(), jobs: Vec::new() }, Vec::new());
+        let mut disputed = BTreeSet::new();
         for ((path, _), found) in paths.iter().zip(found).filter(|((path, _), _)| !is_included(path)) {
             let found = found?;
+            disputed.extend(survey.facts.disputes(&found.facts));
             survey.facts.absorb(found.facts);
             survey.jobs.extend(found.jobs);
             skipped.extend(found.skipped.then(|| path.display().to_string()));
+        }
+        if !disputed.is_empty() {
+            survey.notes.push(format!(
+                "The inputs disagree on {}, and only one version is used. Give one, or import them one after another, \
+                 since a ledger dates them.",
+                some_of(&Vec::from_iter(disputed))
+            ));
         }
         if !skipped.is_empty() {
             survey.notes.push(format!("Skipped, as not Slurm output that sledger reads: {}.", some_of(&skipped)));

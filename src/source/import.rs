@@ -6,6 +6,7 @@ use std::path::Path;
 use super::Error;
 use super::files::{self, Files};
 use crate::ledger::{Changes, Staging, Writer};
+use crate::model::dated::Change;
 use crate::model::names::ABSENT;
 use crate::model::{Field, Fields, Names, Resources, Span};
 use crate::query::Question;
@@ -62,14 +63,18 @@ pub fn import(root: &Path, files: &Files, question: &Question) -> Result<Summary
         writer.set_coverage(&cluster, coverage.clone())?;
         let changes = writer.upsert(&staging, id, &names)?;
         let extent = staging.extent(id);
-        // Files do not say when they were made, so their facts are dated by their runs.
-        let changed = extent.unwrap_or(Span::new(coverage.last_sync, question.now));
-        writer.record_facts(&cluster, survey.facts.clusters.remove(&cluster).unwrap_or_default(), changed, None)?;
-        if let Some((extent, selection)) = extent.zip(staging.selection()).filter(|_| outcome.skipped == 0) {
+        let covered = extent.zip(staging.selection()).map(|(extent, selection)| {
             let exported = extent.clip(files::whole_months(selection, question));
-            let (stated, past) = (question.window_or(exported).unwrap_or(exported), question.now.max(exported.end));
-            coverage.imported.extend(Some(stated.clip(Span::new(0, past))).filter(|span| !span.is_empty()));
-        }
+            question.window_or(exported).unwrap_or(exported).clip(Span::new(0, question.now.max(exported.end)))
+        });
+        // Files do not say when they were made. As in a report on them alone, their facts hold for the time they add.
+        let doubt = extent.unwrap_or(Span::new(coverage.last_sync, question.now));
+        let added = covered.and_then(|covered| covered.without(&coverage.spans()).pop());
+        let since = added.map_or(doubt.end, |added| added.start);
+        let repeated = covered.filter(|_| added.is_none()).unwrap_or_default();
+        let changed = Change { doubt: Span::new(doubt.start.min(since), doubt.end), since, repeated };
+        writer.record_facts(&cluster, survey.facts.clusters.remove(&cluster).unwrap_or_default(), changed, None)?;
+        coverage.imported.extend(covered.filter(|span| !span.is_empty() && outcome.skipped == 0));
         writer.set_coverage(&cluster, coverage)?;
         summary.clusters.push(Written { cluster, changes });
     }

@@ -41,8 +41,11 @@ pub enum Error {
          show node`, or slurm.conf, or give it like --capacity cpu=1968,gpu=48"
     )]
     NoCapacity(Resource, String),
-    #[error("this needs the size of each node. Add the output of `scontrol show node`, or slurm.conf")]
-    NoNodes,
+    #[error(
+        "this needs the size of each node{}. Add the output of `scontrol show node`, or slurm.conf",
+        if .0.is_empty() { String::new() } else { format!(" of the cluster {}", .0) }
+    )]
+    NoNodes(String),
     #[error("this needs the nodes of each partition. Add the output of `scontrol show partition`, or slurm.conf")]
     NoPartitions,
     #[error(

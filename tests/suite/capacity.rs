@@ -106,3 +106,22 @@ fn only_a_total_that_mixes_slices_with_cards_says_so() {
             == [false; 3]
     );
 }
+
+#[test]
+fn others_get_a_percentage_only_where_all_rows_share_one_capacity() {
+    let others = |group: &str| {
+        let csv = Place::new().csv(&format!("-i sample/cluster --by {group} --top 1 --tres cpu --with percent"));
+        records(&csv)[1]["cpu_percent"].clone()
+    };
+    assert_eq!((others("node").is_empty(), others("user").is_empty()), (true, false));
+}
+
+#[test]
+fn only_the_partitions_asked_for_can_share_nodes() {
+    let place =
+        Place::with("slurm.conf", "NodeName=n[1-2] CPUs=8\nPartitionName=a Nodes=n1\nPartitionName=b Nodes=ALL\n");
+    place.write("jobs", "JobID|Start|End|NodeList|AllocTRES\n1|2026-03-01T00:00:00|2026-03-03T00:00:00|n1|cpu=4\n");
+    let table =
+        |more: &str| place.run(&format!("utilization -i jobs -i slurm.conf --by partition --every day {more}")).ok();
+    assert_eq!((table("").contains("\nTotal"), table("-r a").contains("\nTotal")), (false, true));
+}

@@ -176,3 +176,58 @@ fn time_that_has_not_come_is_neither_covered_nor_closed_nor_idle() {
         .refused(&["does not end until 2099"]);
     place.run("utilization --ledger ledger --period 2099 --capacity cpu=4").refused(&["has not come yet"]);
 }
+
+fn tree(cluster: &str, parent: &str) -> String {
+    format!("Cluster|Account|User|ParentName\n{cluster}|{parent}||root\n{cluster}|x||{parent}\n")
+}
+
+#[test]
+fn an_account_that_moves_is_billed_under_each_parent_for_its_time_also_once_closed() {
+    let place = Place::with("rates", CARD);
+    let months = [("03-02", "-S 2026-03-01 -E 2026-03-15", "sci"), ("03-20", "-S 2026-03-15 -E 2026-05-01", "eng")];
+    for (id, (day, window, parent)) in (1..).zip(months) {
+        place.write(&format!("{id}/jobs"), HEADER.to_owned() + &job(id, "a|x|normal|COMPLETED", day, &id.to_string()));
+        place.write(&format!("{id}/tree"), tree("c", parent));
+        place.run(&format!("import --ledger ledger {id} {window}")).ok();
+    }
+    let amounts = |period: &str| {
+        let invoice = format!("invoice --ledger ledger --rates rates --format csv --period {period} -A");
+        ["sci", "eng"].map(|parent| sum(&place.run(&format!("{invoice} {parent}")).ok(), "amount"))
+    };
+    assert_eq!(amounts("2026-03"), [500, 1000]);
+    place.run("import --ledger ledger 1 -S 2026-03-01 -E 2026-04-01").ok();
+    place.run("invoice --ledger ledger --rates rates --period 2026-03 --close").ok();
+    assert_eq!([amounts("2026-03"), amounts("2026-04")], [[500, 1000], [0, 0]]);
+
+    place.write("late", HEADER.to_owned() + &job(3, "a|x|normal|COMPLETED", "03-25", "4"));
+    place.run("import --ledger ledger late").ok();
+    assert_eq!([amounts("2026-03"), amounts("2026-04")], [[500, 1000], [0, 2000]]);
+    assert_has(&place.run("-i 1 -i 2 --tree").exits(0).err, &["disagree on the parent of x"]);
+}
+
+#[test]
+fn clusters_keep_their_own_trees_and_job_ids() {
+    let first = job(1, "a|x|normal|COMPLETED", "03-02", "2");
+    let place = Place::with("in/jobs", HEADER.to_owned() + &first + &first.replacen("c|", "d|", 1).replace("=2", "=4"));
+    place.write("in/c.txt", tree("c", "sci"));
+    place.write("in/d.txt", tree("d", "eng"));
+    place.write("in/slurm.conf", "NodeName=n1 CPUs=8\n");
+    let reservation = "c|7|held|2026-03-02T01:00:00|2026-03-02T02:00:00|n1||cpu=8";
+    place.write("held", format!("Cluster|ID|Name|Start|End|NodeNames|Flags|TRES\n{reservation}\n"));
+    place.write("rates", format!("{CARD}[[idle_reservation]]\nresource = 'cpu'\nper_hour = 1\naccount = 'x'\n"));
+    let invoice = |more: &str| place.run(&format!("invoice -i in --rates rates --format csv {more}")).ok();
+    assert_eq!(
+        rows(&invoice("--detail job")),
+        ["x,usage,cpu,on c,1,a,20,0.5,10.00,EUR", "x,usage,cpu,on d,1,a,40,0.5,20.00,EUR"]
+    );
+    let job = place.run("job 1 -i in").exits(0);
+    assert!(job.err.contains("Unrelated jobs") && !job.out.contains("All runs together"), "{}", job.out);
+    assert_has(&place.run("-i in --by job").exits(0).err, &["Add cluster to --by"]);
+
+    let jobs = place
+        .read("in/jobs")
+        .replace("AllocTRES", "AllocTRES|NodeList|Reservation")
+        .replace("node=1\n", "node=1|n1|\n");
+    place.write("in/jobs", jobs);
+    assert_eq!(["sci", "eng"].map(|parent| sum(&invoice(&format!("-i held -A {parent}")), "amount")), [1600, 2000]);
+}

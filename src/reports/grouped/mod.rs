@@ -82,7 +82,11 @@ pub fn check_groups(
     data: &Data,
     notes: &mut Vec<String>,
 ) -> Result<(), Error> {
-    for group in groups.clone().into_iter().filter(|group| !matches!(group, Group::Job | Group::Array)) {
+    let is_of_jobs = |group: &Group| matches!(group, Group::Job | Group::Array);
+    if groups.iter().any(is_of_jobs) && !groups.contains(&Group::Cluster) && data.facts.clusters.len() > 1 {
+        notes.push("Jobs of different clusters that have the same id share a row. Add cluster to --by.".to_owned());
+    }
+    for group in groups.clone().into_iter().filter(|group| !is_of_jobs(group)) {
         let field = fields_of(group, question)[0];
         let place = totals.place(field).expect("the kernel grouped by it");
         if !totals.rows.distinct(|row| (row.key[place] == ABSENT).then_some(ABSENT)).is_empty() {

@@ -122,7 +122,8 @@ pub fn invoice(source: &Source, question: &Question, options: &Options) -> Resul
             && question.filters.clusters.is_empty()
     }) {
         let closed: Vec<Invoice> = periods.iter().map(|&period| ledger.closed(period)).collect::<Result<_, _>>()?;
-        adjust(&mut invoice, &closed, Pricing { parts: &[], ..pricing }, &data, question)?;
+        let filters = &question.filters.of_clusters();
+        adjust(&mut invoice, &closed, Pricing { parts: &[], filters, ..pricing }, &data, question)?;
     }
     if let Some(writer) = writer {
         check_order(&periods, window, zone)?;
@@ -141,7 +142,15 @@ fn reprint(mut invoice: Invoice, source: &Source, question: &Question) -> Result
     }
     if !filters.accounts.is_empty() {
         let data = source.load(question, query::Topics::ACCOUNTS, |_| Default::default())?;
-        invoice.lines.retain(|line| filters.has_account(&data.facts, &line.item.account, invoice.window.start));
+        let narrow = |line: Line| {
+            let account = line.item.account.clone();
+            let is_asked = |cluster: &str, time| filters.has_account(&data.facts, cluster, &account, time);
+            match line.item.adjusts {
+                Some(_) => is_asked("", invoice.window.start).then_some(line),
+                None => line.narrowed(|part| is_asked(&part.cluster, part.start)),
+            }
+        };
+        invoice.lines = invoice.lines.into_iter().filter_map(narrow).collect();
     }
     Ok(invoice)
 }
@@ -196,6 +205,8 @@ fn gpu_remarks(card: &Card, data: &Data, witness: &Witness) -> Option<String> {
 }
 
 /// Adds, for each closed period, what its runs come to now less all that was billed for it.
+///
+/// `pricing` is of all accounts, as the closed lines are. Those asked for are chosen afterwards.
 fn adjust(
     invoice: &mut Invoice,
     closed: &[Invoice],
@@ -213,8 +224,8 @@ fn adjust(
             .0;
         let later = closed.iter().flat_map(|other| &other.lines).filter(|line| line.item.adjusts == Some(period.start));
         let billed = old.lines.iter().filter(|line| line.item.adjusts.is_none()).chain(later);
-        let billed = billed.filter(|line| pricing.filters.has_account(&data.facts, &line.item.account, period.start));
-        let changes = money::adjustments(period.start, &due, billed, invoice.decimals);
+        let mut changes = money::adjustments(period.start, &due, billed, invoice.decimals);
+        changes.retain(|line| question.filters.has_account(&data.facts, "", &line.item.account, invoice.window.start));
         if !changes.is_empty() && old.currency != invoice.currency {
             return Err(Refusal::Currency { period: name, currency: old.currency.clone() }.into());
         }

@@ -1,9 +1,10 @@
 //! An invoice as a document. It draws on nothing but the invoice, so a closed period always looks the same.
 
+use itertools::Itertools;
 use rust_decimal::Decimal;
 
 use super::Invoice;
-use crate::money::{Line, LineKind};
+use crate::money::{Line, LineKind, Part};
 use crate::reports::number::with_commas;
 use crate::reports::overview::{Headline, Overview, Ranking};
 use crate::reports::{Audience, Cell, Column, Document, Kind, Row, Table};
@@ -57,12 +58,18 @@ impl Invoice {
             Column::named("amount", Kind::Money),
             Column::text("currency"),
         ]);
+        // Clusters number their jobs independently.
+        let runs = self.lines.iter().flat_map(|line| &line.parts).filter(|part| !part.job.is_empty());
+        let names_clusters = !runs.map(|part| &part.cluster).all_equal();
         let table = |lines: &[Line], columns: Vec<Column>| {
             let mut total = vec![Cell::Empty; columns.len() - 2];
             total.extend(row![self.sum(lines), self.currency.clone()]);
             Table {
                 totals: vec![total],
-                ..Table::new(columns, lines.iter().flat_map(|line| self.rows(line, lists_runs)).collect::<Vec<Row>>())
+                ..Table::new(
+                    columns,
+                    lines.iter().flat_map(|line| self.rows(line, lists_runs, names_clusters)).collect::<Vec<Row>>(),
+                )
             }
         };
         document.table(table(&self.lines, columns.clone()).only_for(Audience::Programs));
@@ -97,7 +104,7 @@ impl Invoice {
         document
     }
 
-    fn rows(&self, line: &Line, lists_runs: bool) -> Vec<Row> {
+    fn rows(&self, line: &Line, lists_runs: bool, names_clusters: bool) -> Vec<Row> {
         let item = &line.item;
         let kind = ["usage", "free", "idle-reservation", "credit"][item.kind as usize];
         let (kind, detail) = match self.adjusted.iter().find(|(start, _)| Some(*start) == item.adjusts) {
@@ -106,14 +113,18 @@ impl Invoice {
             }
             None => (kind, item.detail.clone()),
         };
-        let whole = [(String::new(), String::new(), line.quantity, line.amount)];
-        let row = |(job, user, quantity, amount): &(String, String, i128, Decimal)| {
-            let run = if lists_runs { row![job.clone(), user.clone()] } else { Vec::new() };
-            let figures =
-                row![(item.kind != LineKind::Credit).then_some(*quantity), item.price, *amount, self.currency.clone()];
-            [row![item.account.clone(), kind, item.resource.clone(), detail.clone()], run, figures].concat()
+        let row = |part: &Part| {
+            let run = if lists_runs { row![part.job.clone(), part.user.clone()] } else { Vec::new() };
+            let cluster = (names_clusters && !part.cluster.is_empty()).then(|| format!("on {}", part.cluster));
+            let detail = Some(&detail).filter(|detail| !detail.is_empty()).into_iter().chain(&cluster).join(", ");
+            let quantity = (item.kind != LineKind::Credit).then_some(part.quantity);
+            let figures = row![quantity, item.price, part.amount, self.currency.clone()];
+            [row![item.account.clone(), kind, item.resource.clone(), detail], run, figures].concat()
         };
-        if lists_runs && !line.parts.is_empty() { &line.parts[..] } else { &whole }.iter().map(row).collect()
+        match line.parts.first().filter(|part| lists_runs && !part.job.is_empty()) {
+            Some(_) => line.parts.iter().map(row).collect(),
+            None => vec![row(&Part { quantity: line.quantity, amount: line.amount, ..Part::default() })],
+        }
     }
 }
 

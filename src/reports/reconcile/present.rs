@@ -162,7 +162,7 @@ fn is_asked(case: &Case, line: &Line) -> bool {
     let (filters, holder) = (&case.question.filters, &line.entry.holder);
     case.report.kind == crate::query::sreport::Kind::SizesByAccount
         || ((filters.users.is_empty() || filters.users.contains(&holder.user))
-            && filters.has_account(&case.rollup.data.facts, &holder.account, Time::MAX))
+            && filters.has_account(&case.rollup.data.facts, &holder.cluster, &holder.account, Time::MAX))
 }
 
 fn describe(cause: Cause, amounts: &Amounts, resources: &[Resource], question: &Question, document: &mut Document) {

@@ -9,7 +9,7 @@ use self::explain::explain;
 use self::lines::{AMOUNTS, FINE, Lines, amounts, push_figures};
 use super::{Audience, Cell, Column, Document, Error, Kind, Row, Rows, Table, grouped, notes, overview};
 use crate::model::{Field, Periods, Resource, hostlist};
-use crate::query::{self, Group, Question, Topics};
+use crate::query::{self, Filters, Group, Question, Topics};
 use crate::source::{Data, Source};
 use crate::usage::capacity::{Intervals, Series, Survey};
 
@@ -54,7 +54,7 @@ pub fn utilization(source: &Source, question: &Question) -> Result<Document, Err
     ]
     .concat();
     document.notes.extend(lines.total(&Resource::GPU).and_then(|_| notes::of_unseen_gpus(&data)));
-    let overlaps = overlaps(&data, &groups);
+    let overlaps = overlaps(&data, &groups, &question.filters);
     document.notes.extend(remarks(question, &data, &groups, &lines, overlaps));
     let totals: Vec<(Resource, Series)> =
         resources.iter().filter_map(|resource| Some((resource.clone(), lines.total(resource)?))).collect();
@@ -152,7 +152,7 @@ fn survey(
         return Err(data.lacking(Field::Tres).into());
     }
     if by.contains(&Group::Reservation) && table.values().any(|series| series.is_reserved_unknown) {
-        return Err(crate::usage::Error::NoNodes.into());
+        return Err(crate::usage::Error::NoNodes(String::new()).into());
     }
     Ok(table)
 }
@@ -176,14 +176,18 @@ fn nodes_asked(question: &Question, data: &Data, groups: &[Group]) -> Vec<String
 }
 
 /// Whether some node is in two of the rows.
-fn overlaps(data: &Data, groups: &[Group]) -> bool {
+fn overlaps(data: &Data, groups: &[Group], filters: &Filters) -> bool {
+    let is_asked = |asked: &[String], name: &String| asked.is_empty() || asked.contains(name);
     let share_nodes = |lists: &mut dyn Iterator<Item = &String>| {
         let mut seen = BTreeSet::new();
         lists.flat_map(|list| BTreeSet::from_iter(hostlist::hosts(list))).any(|node| !seen.insert(node))
     };
     data.facts.all().any(|cluster| {
-        let active: Vec<_> =
-            cluster.reservations.iter().filter(|reservation| reservation.span.overlaps(data.window)).collect();
+        let active: Vec<_> = cluster
+            .reservations
+            .iter()
+            .filter(|row| row.span.overlaps(data.window) && is_asked(&filters.reservations, &row.name))
+            .collect();
         let meet = |index: usize| {
             active[..index].iter().any(|other| {
                 other.span.overlaps(active[index].span)
@@ -194,8 +198,9 @@ fn overlaps(data: &Data, groups: &[Group]) -> bool {
             .partitions
             .at(data.window.end)
             .into_iter()
-            .flat_map(|all| all.values())
-            .map(|partition| &partition.nodes);
+            .flatten()
+            .filter(|(name, _)| is_asked(&filters.partitions, name))
+            .map(|(_, partition)| &partition.nodes);
         (groups.contains(&Group::Partition) && share_nodes(&mut partitions))
             || (groups.contains(&Group::Reservation) && (0..active.len()).any(meet))
     })

@@ -158,7 +158,7 @@ impl Survey<'_> {
         let mut table = Table::new();
         for cluster in data.facts.clusters.keys() {
             let layout = self.layout(data, cluster, periods.window())?;
-            self.check(&layout, &resources, data)?;
+            self.check(cluster, &layout, &resources, data)?;
             let pools = layout.pools(intervals, cluster, data);
             if self.by.contains(&Group::Node) && pools.len() * periods.count() * self.resources.len() > MAX_ROWS {
                 return Err(Error::TooManyRows);
@@ -210,7 +210,7 @@ impl Survey<'_> {
         Ok(stretches.into_iter().map(|stretch| (stretch.span, stretch.size, stretch.source)).collect())
     }
 
-    fn check(&self, layout: &Layout, resources: &[Resource], data: &Data) -> Result<(), Error> {
+    fn check(&self, cluster: &str, layout: &Layout, resources: &[Resource], data: &Data) -> Result<(), Error> {
         if self.by_partition() && layout.facts.partitions.is_unknown() {
             return Err(Error::NoPartitions);
         }
@@ -219,7 +219,7 @@ impl Survey<'_> {
         }
         for resource in resources {
             if self.sums_nodes(resource) && !layout.has_nodes() {
-                return Err(Error::NoNodes);
+                return Err(Error::NoNodes(cluster.to_owned()));
             }
             layout.check_capacity(resource)?;
         }
