@@ -53,6 +53,8 @@ pub struct Budget {
     pub user: String,
     /// Empty for all.
     pub cluster: String,
+    /// Likewise. Slurm can limit a user in one partition.
+    pub partition: String,
     pub span: Span,
     pub limit: Limit,
 }
@@ -117,7 +119,7 @@ impl Card {
         let card = Card {
             file: file.to_owned(),
             text: text.to_owned(),
-            currency: reader.read(&currency, "currency", "a name, such as \"EUR\"", name)?,
+            currency: reader.read(&currency, "currency", "a name, such as \"EUR\", saved as UTF-8", name)?,
             decimals: decimals.unwrap_or(2),
             free_states: written.free_states.iter().map(free_state).collect::<Result<_, _>>()?,
             prices: reader.prices(&written.price, &["cluster", "partition", "qos"])?,
@@ -134,7 +136,11 @@ impl Card {
 }
 
 fn name(value: &Value) -> Option<String> {
-    value.as_str().map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned)
+    value
+        .as_str()
+        .map(str::trim)
+        .filter(|name| !name.is_empty() && !name.contains(char::REPLACEMENT_CHARACTER))
+        .map(str::to_owned)
 }
 
 /// A number as it was written: the shortest text of a double is that, for up to 15 digits.
@@ -289,6 +295,7 @@ impl Reader<'_> {
             .concat(),
         )?;
         Ok(Budget {
+            partition: String::new(),
             account: self.required(section, "account", "a name in quotes", name)?.to_lowercase(),
             user: self.label(section, "user")?,
             cluster: self.label(section, "cluster")?,

@@ -47,6 +47,7 @@ pub fn billing(source: &Source, question: &Question, trial: Trial) -> Result<Doc
         remarks.push("Fairshare is empty where a QOS or its UsageFactor is unknown. It needs the QOS column and `sacctmgr -P show qos`.".to_owned());
     }
     remarks.extend(assumed_mode(&data));
+    remarks.extend(spelling::of_trial(&data, &meter.trial));
     let lacks_stored = total.sum(Billing::STORED) == 0 && data.check_recorded(&Resource::BILLING).is_err();
     remarks.extend(lacks_stored.then(|| "Stored is empty: no job lists billing in its AllocTRES.".to_owned()));
     let comparison = Comparison::add(question, &data, &periods, plan, &mut totals)?;

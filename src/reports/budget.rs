@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use rust_decimal::Decimal;
 
 use super::overview::{Headline, Overview, Ranking};
-use super::{Cell, Column, Document, Error, Kind, Row, Table, number};
+use super::{Cell, Column, Document, Error, Kind, Row, Table, notes, number};
+
 use crate::model::time::DAY;
 use crate::model::{Every, Facts, Field, Fields, Periods, Resource, Span, Time};
 use crate::money::{Budget, Card, Limit, Pricing};
@@ -44,7 +45,7 @@ pub fn budget(source: &Source, question: &Question, card: Option<&Card>) -> Resu
         .during(Span::new(earliest.min(horizon - 1), horizon));
     let topics = pricing.map_or(Topics::SETTINGS | Topics::NODES | Topics::ACCOUNTS, |pricing| pricing.topics());
     let fields = |facts: &Facts| {
-        let counted = Fields::of(&[Field::User, Field::Account, Field::Tres, Field::NodeList]);
+        let counted = Fields::of(&[Field::User, Field::Account, Field::Partition, Field::Tres, Field::NodeList]);
         (counted | pricing.map_or(counted, |pricing| pricing.fields(facts))).into()
     };
     let mut data = source.load(&loading, topics, fields)?;
@@ -52,8 +53,10 @@ pub fn budget(source: &Source, question: &Question, card: Option<&Card>) -> Resu
     let covered = data.covered().map_or(data.window, |covered| covered.clip(data.window));
     data.notes.retain(|note| !note.starts_with(crate::source::NOT_COVERED));
 
-    let mut budgets = card.map_or_else(|| slurm_limits(&data.facts, question, horizon), |card| card.budgets.clone());
+    let mut budgets =
+        card.map_or_else(|| slurm_limits(&data.facts, question, covered.end.max(1)), |card| card.budgets.clone());
     budgets.iter_mut().for_each(|budget| budget.span.start = start_of(budget));
+    let has_budgets = !budgets.is_empty();
     budgets.retain(|budget| {
         filters.has_account(&data.facts, &budget.cluster, &budget.account, horizon)
             && (budget.cluster.is_empty() || filters.has_cluster(&budget.cluster))
@@ -66,6 +69,7 @@ pub fn budget(source: &Source, question: &Question, card: Option<&Card>) -> Resu
     document.notes.clone_from(&data.notes);
 
     let (mut rows, mut spenders, mut overview) = (Vec::new(), Vec::new(), Overview::default());
+    let lacks_tree = notes::lacks_tree(&data);
     for budget in &budgets {
         let window = budget.span.clip(data.window);
         let standing = Standing::of(budget, &data, pricing, window, window.clip(covered))?;
@@ -83,8 +87,10 @@ pub fn budget(source: &Source, question: &Question, card: Option<&Card>) -> Resu
                 gaps.join(", ")
             )
         }));
-        let mut trees = data.facts.all().flat_map(|cluster| cluster.accounts.values());
-        let is_listed = trees.any(|tree| tree.associations.iter().any(|row| row.account == budget.account));
+        let trees = data.facts.all().flat_map(|cluster| cluster.accounts.values());
+        let own: Vec<_> =
+            trees.flat_map(|tree| &tree.associations).filter(|row| row.account == budget.account).collect();
+        let is_listed = !own.is_empty();
         document.notes.extend((standing.by_user.is_empty() && !is_listed).then(|| {
             format!(
                 "No association, and no job in its budget's time, has the account {:?}. Check its spelling.",
@@ -92,15 +98,22 @@ pub fn budget(source: &Source, question: &Question, card: Option<&Card>) -> Resu
             )
         }));
         document.has_finding |= standing.spent > standing.limit;
-        rows.push(standing.row(budget, question));
-        spenders.extend(standing.spenders(budget));
-        standing.add_to(budget, &mut overview);
+        // An account with neither users nor jobs of its own may be the parent of any.
+        let is_unknown =
+            lacks_tree && is_listed && standing.by_user.is_empty() && own.iter().all(|row| row.user.is_empty());
+        rows.push(standing.row(budget, question, is_unknown));
+        if !is_unknown {
+            spenders.extend(standing.spenders(budget));
+            standing.add_to(budget, &mut overview);
+        }
     }
-    document.notes.extend(
-        budgets
-            .is_empty()
-            .then(|| "No budgets: give a rate card that has [[budget]], or set GrpTRESMins with sacctmgr.".to_owned()),
-    );
+    document.notes.extend(budgets.is_empty().then(|| match has_budgets {
+        true => "No budget is of these accounts and clusters, or of an account below them.".to_owned(),
+        false => "No budgets: give a rate card that has [[budget]], or set GrpTRESMins with sacctmgr.".to_owned(),
+    }));
+    document.notes.extend((lacks_tree && budgets.iter().any(|budget| budget.user.is_empty())).then(|| {
+        "The account tree is unknown, so sub-accounts are not counted. Add `sacctmgr -P show assoc tree`.".to_owned()
+    }));
     document.notes.extend((card.is_none() && !budgets.is_empty()).then(|| "Slurm enforces GrpTRESMins on usage that decays and that a QOS may scale, so it can allow more than is left here.".to_owned()));
 
     let (money, time) = (|name| Column::named(name, Kind::Money), |name| Column::named(name, Kind::Time));
@@ -156,6 +169,7 @@ fn slurm_limits(facts: &Facts, question: &Question, horizon: Time) -> Vec<Budget
                 account: association.account.clone(),
                 user: association.user.clone(),
                 cluster: name.clone(),
+                partition: association.partition.clone(),
                 span,
                 limit: Limit::Hours(resource.clone(), Decimal::from(minutes) / Decimal::from(60 * resource.scale())),
             }));
@@ -187,6 +201,7 @@ impl Standing {
             accounts: list(&budget.account),
             users: list(&budget.user),
             clusters: list(&budget.cluster),
+            partitions: list(&budget.partition),
             ..Filters::default()
         };
         let spending = |window: Span| match (&budget.limit, pricing) {
@@ -202,6 +217,7 @@ impl Standing {
             }
             (Limit::Money(_), None) => unreachable!("money comes from a rate card"),
         };
+        let unit = if budget.partition.is_empty() { unit } else { format!("{unit} in {}", budget.partition) };
         let mut by_user = Vec::from_iter(spending(window)?);
         by_user.sort_by_key(|&(_, spent)| std::cmp::Reverse(spent));
         let spent: Decimal = by_user.iter().map(|(_, spent)| spent).sum();
@@ -228,7 +244,7 @@ impl Standing {
         Cell::Money(amount.checked_div(self.limit)?).number(Kind::Money).map(|part| part * 100.0)
     }
 
-    fn row(&self, budget: &Budget, question: &Question) -> Row {
+    fn row(&self, budget: &Budget, question: &Question, is_unknown: bool) -> Row {
         let date = |time: Time| {
             (time != 0 && time != Time::MAX).then(|| question.calendar.zone.civil(time).date().to_string())
         };
@@ -245,9 +261,9 @@ impl Standing {
             date(budget.span.start),
             date(budget.span.end)
         ];
-        [
-            names,
-            row![
+        let figures = match is_unknown {
+            true => row![limit, Cell::Empty, Cell::Empty, Cell::Empty, Cell::Empty, "unknown"],
+            false => row![
                 limit,
                 spent,
                 self.rounded(limit - spent),
@@ -255,8 +271,8 @@ impl Standing {
                 self.runs_out.and_then(date),
                 status
             ],
-        ]
-        .concat()
+        };
+        [names, figures].concat()
     }
 
     fn spenders(&self, budget: &Budget) -> Vec<Row> {

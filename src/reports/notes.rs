@@ -108,12 +108,14 @@ pub fn of_extras(question: &Question, total: &Figures) -> Vec<String> {
         .collect()
 }
 
+pub fn lacks_tree(data: &Data) -> bool {
+    data.facts.all().all(|cluster| cluster.accounts.values().all(|accounts| accounts.parents.is_empty()))
+}
+
 /// Why a report has no rows.
 pub fn no_rows(question: &Question, data: &Data) -> String {
     let (window, filters) = (question.calendar.zone.plain_span(data.window), question.filters.describe());
-    let lacks_tree = !question.filters.accounts.is_empty()
-        && data.facts.all().all(|cluster| cluster.accounts.values().all(|accounts| accounts.parents.is_empty()));
-    let tree = if lacks_tree {
+    let tree = if !question.filters.accounts.is_empty() && lacks_tree(data) {
         " The account tree is unknown, so -A cannot include sub-accounts; add `sacctmgr -P show assoc tree`."
     } else {
         ""

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Error;
 use crate::model::accounts::ROOT;
 use crate::model::resources::{MIXED, UNTYPED};
-use crate::model::{ClusterFacts, Field};
+use crate::model::{ClusterFacts, Field, Resource};
 use crate::money::Card;
 use crate::query::Filters;
 use crate::source::{Data, some_of};
@@ -90,6 +90,15 @@ pub fn of_card(data: &Data, card: &Card, filters: &Filters) -> Vec<String> {
     let doubts = credits.filter_map(|credit| doubt(data, Field::Account, &credit.account));
     notes.extend(doubts.map(|why| format!("Check the credits in {}. {why}", card.file)));
     notes
+}
+
+/// A misspelt resource would be weighted in vain, and leave the one that was meant free.
+pub fn of_trial(data: &Data, trial: &Trial) -> Option<String> {
+    let resources = trial.values().flat_map(|weights| &weights.0).map(|weight| &weight.resource);
+    let unseen: BTreeSet<&str> = resources.filter(|resource| !data.has_seen(resource)).map(Resource::name).collect();
+    (!unseen.is_empty()).then(|| {
+        format!("No job holds {}, so that weight adds nothing. Check its spelling.", some_of(&Vec::from_iter(unseen)))
+    })
 }
 
 /// Weights for a partition that does not exist would seem to change nothing.

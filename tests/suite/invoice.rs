@@ -1,6 +1,6 @@
 //! Rate cards, invoices and budgets.
 
-use crate::support::{Place, assert_has, records, rows, sum};
+use crate::support::{Place, Record, assert_has, records, rows, sum};
 
 const HEADER: &str = "Cluster|JobID|User|Account|QOS|State|Submit|Start|End|AllocTRES\n";
 const CARD: &str = "currency = 'EUR'\nfree_states = ['NODE_FAIL']\n[[price]]\nresource = 'cpu'\nper_hour = 0.5\n";
@@ -230,4 +230,31 @@ fn clusters_keep_their_own_trees_and_job_ids() {
         .replace("node=1\n", "node=1|n1|\n");
     place.write("in/jobs", jobs);
     assert_eq!(["sci", "eng"].map(|parent| sum(&invoice(&format!("-i held -A {parent}")), "amount")), [1600, 2000]);
+}
+
+#[test]
+fn slurms_limits_keep_to_their_partition_and_period_and_need_the_tree() {
+    let run = |id, partition, cpus| job(id, &format!("a|x|{partition}|COMPLETED"), "03-02", cpus);
+    let place = Place::with("jobs", HEADER.replace("QOS", "Partition") + &run(1, "p", "4") + &run(2, "q", "2"));
+    let limits = "c|top|||cpu=6000\nc|x|a|p|cpu=3000\nc|x|a|q|cpu=3000\n";
+    place.write("limits", format!("Cluster|Account|User|Partition|GrpTRESMins\n{limits}"));
+    place.write("slurm.conf", "ClusterName=c\nPriorityUsageResetPeriod=MONTHLY\n");
+    let budgets = place.run("budget -i jobs -i limits -i slurm.conf --format csv").exits(0);
+    let figures = |row: &Record| ["unit", "from", "spent"].map(|column| row[column].clone()).join(",");
+    assert_eq!(
+        records(&budgets.out).iter().map(figures).collect::<Vec<_>>(),
+        ["cpu hours,2026-03-01,", "cpu hours in p,2026-03-01,40.00", "cpu hours in q,2026-03-01,20.00"]
+    );
+    assert_has(&budgets.err, &["tree is unknown"]);
+}
+
+#[test]
+fn a_currency_that_cannot_be_read_and_a_weight_that_nothing_holds_are_pointed_out() {
+    let place = place("");
+    place.write("rates", [&b"currency = '\x80'\n"[..], CARD.split_once('\n').unwrap().1.as_bytes()].concat());
+    place.run("invoice -i jobs --rates rates").refused(&["line 1", "UTF-8"]);
+    assert_has(
+        &place.run("billing -i sample/cluster --weights CPU=1,gres/gpuu=3").exits(0).err,
+        &["No job holds gres/gpuu"],
+    );
 }
