@@ -4,7 +4,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Error, Ledger, Writer};
-use crate::model::dated::{Change, Dated};
+use crate::model::dated::{Dated, Dating};
+use crate::model::facts::{self, Settings};
 use crate::model::{ClusterFacts, Time};
 use crate::query::Topics;
 
@@ -27,21 +28,23 @@ impl Ledger {
 }
 
 impl Writer {
-    /// Adds facts, and dates those that have changed.
+    /// Adds facts, and dates those that have changed. Returns the topics whose changes had no time to hold for.
     ///
     /// `whole_future` tells that `seen` lists every reservation to come, so that any other was deleted.
     pub fn record_facts(
         &self,
         cluster: &str,
         seen: ClusterFacts,
-        changed: Change,
+        dating: &Dating,
         whole_future: Option<Time>,
-    ) -> Result<(), Error> {
-        self.record(cluster, "nodes", seen.nodes, changed)?;
-        self.record(cluster, "partitions", seen.partitions, changed)?;
-        self.record(cluster, "settings", seen.settings, changed)?;
-        self.record(cluster, "qos", seen.qos, changed)?;
-        self.record(cluster, "accounts", seen.accounts, changed)?;
+    ) -> Result<Vec<&'static str>, Error> {
+        let recorded = [
+            ("nodes", self.record(cluster, "nodes", seen.nodes, dating, facts::complete_nodes)?),
+            ("partitions", self.record(cluster, "partitions", seen.partitions, dating, |_, _| ())?),
+            ("settings", self.record(cluster, "settings", seen.settings, dating, Settings::complete)?),
+            ("QOS", self.record(cluster, "qos", seen.qos, dating, |_, _| ())?),
+            ("accounts", self.record(cluster, "accounts", seen.accounts, dating, |_, _| ())?),
+        ];
 
         let mut known = self.facts(cluster, Topics::EVENTS | Topics::RESERVATIONS)?;
         if let Some(last_sync) = whole_future {
@@ -52,18 +55,27 @@ impl Writer {
         }
         known.absorb(ClusterFacts { events: seen.events, reservations: seen.reservations, ..ClusterFacts::default() });
         self.write_json(&Ledger::fact_file(cluster, "events"), &known.events)?;
-        self.write_json(&Ledger::fact_file(cluster, "reservations"), &known.reservations)
+        self.write_json(&Ledger::fact_file(cluster, "reservations"), &known.reservations)?;
+        Ok(recorded.into_iter().filter(|&(_, is_recorded)| !is_recorded).map(|(name, _)| name).collect())
     }
 
-    fn record<T>(&self, cluster: &str, name: &str, seen: Dated<T>, changed: Change) -> Result<(), Error>
+    fn record<T>(
+        &self,
+        cluster: &str,
+        name: &str,
+        seen: Dated<T>,
+        dating: &Dating,
+        complete: fn(&mut T, &T),
+    ) -> Result<bool, Error>
     where
-        T: PartialEq + Serialize + DeserializeOwned,
+        T: Clone + PartialEq + Serialize + DeserializeOwned,
     {
         if seen.is_unknown() {
-            return Ok(());
+            return Ok(true);
         }
         let mut versions: Dated<T> = self.topic(cluster, name, true)?;
-        versions.record(seen, changed);
-        self.write_json(&Ledger::fact_file(cluster, name), &versions)
+        let is_recorded = versions.record(seen, dating, complete);
+        self.write_json(&Ledger::fact_file(cluster, name), &versions)?;
+        Ok(is_recorded)
     }
 }

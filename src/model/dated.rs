@@ -18,16 +18,24 @@ pub struct Version<T> {
     pub value: T,
 }
 
-/// Something changed at an unknown moment of `doubt`, and is taken to have done so at `since`.
-#[derive(Clone, Copy)]
-pub struct Change {
+/// The times that newly seen facts are about.
+pub struct Dating {
+    /// If they differ from what is known, that changed at some moment of this.
     pub doubt: Span,
-    pub since: Time,
-    /// A time that was recorded before. What held at any moment of it is not new.
-    pub repeated: Span,
+    /// From each of these moments on they are taken to hold, until some time is `settled`.
+    pub starts: Vec<Time>,
+    /// The times that have been reported on with the known facts, and so keep those. In order.
+    pub settled: Vec<Span>,
 }
 
-/// The versions of one fact, oldest first. The first also stands for all earlier times.
+impl Dating {
+    /// Facts that were seen at the end of `doubt`, and hold from then on.
+    pub fn at_end_of(doubt: Span) -> Dating {
+        Dating { doubt, starts: vec![doubt.end], settled: Vec::new() }
+    }
+}
+
+/// The versions of one fact, oldest first. The first stands for all earlier times.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Dated<T>(Vec<Version<T>>);
 
@@ -97,19 +105,41 @@ impl<T: Default + Combine> Dated<T> {
     }
 }
 
-impl<T: PartialEq> Dated<T> {
-    /// Records what was seen, if that is a change.
-    pub fn record(&mut self, mut seen: Dated<T>, Change { doubt, since, repeated }: Change) {
-        let starts = self.0.iter().map(|version| version.since).chain([repeated.start]);
-        let moments: Vec<Time> = starts.filter(|&time| repeated.contains(time)).chain([since]).collect();
-        let is_new = |version: &Version<T>| moments.iter().all(|&time| self.at(time) != Some(&version.value));
-        if let Some(Version { value, .. }) = seen.0.pop().filter(is_new) {
-            let at = self.0.partition_point(|version| version.since <= since);
-            self.0.insert(
-                at,
-                Version { after: doubt.start, since, seen: (since < doubt.end).then_some(doubt.end), value },
-            );
+impl<T: Clone + PartialEq> Dated<T> {
+    /// Records what was seen, where that is a change. `complete` adds to it what it does not tell, from what is known.
+    ///
+    /// Returns false if it is a change that has no time to hold for.
+    pub fn record(&mut self, mut seen: Dated<T>, dating: &Dating, complete: impl Fn(&mut T, &T)) -> bool {
+        let Some(Version { value: seen, .. }) = seen.0.pop() else { return true };
+        let Dating { doubt, starts, settled } = dating;
+        let completed = |known: &T| {
+            let mut value = seen.clone();
+            complete(&mut value, known);
+            value
+        };
+        if self.is_unknown() {
+            self.0.push(Version { after: 0, since: 0, seen: None, value: seen });
+            return true;
         }
+        for &since in starts {
+            let known = self.0[self.index(since)].value.clone();
+            let value = completed(&known);
+            if value == known {
+                continue;
+            }
+            let (at, until) =
+                (self.index(since) + 1, settled.iter().map(|span| span.start).find(|&start| start > since));
+            if let Some(until) = until.filter(|&until| self.index(until) < at) {
+                self.0.insert(at, Version { after: until, since: until, seen: None, value: known });
+                if at == 1 && settled[0].start == until {
+                    self.0[0].value = value;
+                    continue;
+                }
+            }
+            let seen = (since < doubt.end).then_some(doubt.end);
+            self.0.insert(at, Version { after: doubt.start.min(since), since, seen, value });
+        }
+        !starts.is_empty() || self.values().any(|known| completed(known) == *known)
     }
 }
 

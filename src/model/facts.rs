@@ -36,6 +36,17 @@ impl Settings {
         self.get(name).is_some_and(|list| list.split(',').any(|entry| entry.trim().eq_ignore_ascii_case(word)))
     }
 
+    /// Adds the `known` settings of each daemon whose configuration is not here whole.
+    pub fn complete(&mut self, known: &Settings) {
+        let is_of_database = |name: &String| name.starts_with("dbd.");
+        let (has_database, has_controller) = (self.0.keys().any(is_of_database), self.get("ClusterName").is_some());
+        for (name, value) in
+            known.0.iter().filter(|(name, _)| !if is_of_database(name) { has_database } else { has_controller })
+        {
+            self.0.entry(name.clone()).or_insert_with(|| value.clone());
+        }
+    }
+
     pub fn billing_mode(&self) -> Mode {
         Mode::from_flags(self.get("PriorityFlags").unwrap_or(""))
     }
@@ -174,6 +185,13 @@ impl ClusterFacts {
         };
         let closed: BTreeSet<_> = self.events.iter().filter(|event| event.span.end != Time::MAX).map(key).collect();
         self.events.retain(|event| event.span.end != Time::MAX || !closed.contains(&key(event)));
+    }
+}
+
+/// A gres.conf alone tells only of some nodes' GPUs, and leaves the rest as it is `known`.
+pub fn complete_nodes(nodes: &mut Nodes, known: &Nodes) {
+    if nodes.values().all(|node| node.listed(&Resource::CPU).is_none()) {
+        nodes.combine(known.clone());
     }
 }
 

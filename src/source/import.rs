@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::Error;
 use super::files::{self, Files};
+use super::{Error, some_of};
 use crate::ledger::{Changes, Staging, Writer};
-use crate::model::dated::Change;
+use crate::model::dated::Dating;
 use crate::model::names::ABSENT;
 use crate::model::{Field, Fields, Names, Resources, Span};
 use crate::query::Question;
@@ -68,12 +68,22 @@ pub fn import(root: &Path, files: &Files, question: &Question) -> Result<Summary
             question.window_or(exported).unwrap_or(exported).clip(Span::new(0, question.now.max(exported.end)))
         });
         // Files do not say when they were made. As in a report on them alone, their facts hold for the time they add.
-        let doubt = extent.unwrap_or(Span::new(coverage.last_sync, question.now));
-        let added = covered.and_then(|covered| covered.without(&coverage.spans()).pop());
-        let since = added.map_or(doubt.end, |added| added.start);
-        let repeated = covered.filter(|_| added.is_none()).unwrap_or_default();
-        let changed = Change { doubt: Span::new(doubt.start.min(since), doubt.end), since, repeated };
-        writer.record_facts(&cluster, survey.facts.clusters.remove(&cluster).unwrap_or_default(), changed, None)?;
+        let dating = match extent.zip(covered) {
+            Some((doubt, covered)) => {
+                let settled = coverage.spans();
+                Dating { doubt, starts: covered.without(&settled).iter().map(|added| added.start).collect(), settled }
+            }
+            None => Dating::at_end_of(Span::new(coverage.last_sync, question.now)),
+        };
+        let facts = survey.facts.clusters.remove(&cluster).unwrap_or_default();
+        let unused = writer.record_facts(&cluster, facts, &dating, None)?;
+        summary.notes.extend((!unused.is_empty()).then(|| {
+            format!(
+                "The ledger already covers this time, and keeps the {} that it has for {cluster}. If the imported ones \
+                 hold from now on, import them without jobs.",
+                some_of(&unused)
+            )
+        }));
         coverage.imported.extend(covered.filter(|span| !span.is_empty() && outcome.skipped == 0));
         writer.set_coverage(&cluster, coverage)?;
         summary.clusters.push(Written { cluster, changes });

@@ -7,7 +7,7 @@ use super::Error;
 use super::import::{Summary, Written, resources_seen};
 use super::live::{self, Live, Site};
 use crate::ledger::{self, Coverage, Kind, Ledger, Narrowed, RunFile, Staging, Writer};
-use crate::model::dated::Change;
+use crate::model::dated::Dating;
 use crate::model::time::{self, HOUR};
 use crate::model::{Batch, Field, Fields, Map, Names, Span, Time};
 use crate::query::{Filters, Topics};
@@ -105,8 +105,7 @@ fn sync_cluster(
     writer.set_coverage(&cluster, coverage.clone())?;
     let changes = writer.upsert(&staging, id, &names)?;
     let whole_future = (!missed.has(Topics::RESERVATIONS)).then_some(coverage.last_sync);
-    let changed = Change { doubt: Span::new(coverage.last_sync, began), since: began, repeated: Span::default() };
-    writer.record_facts(&cluster, facts, changed, whole_future)?;
+    writer.record_facts(&cluster, facts, &Dating::at_end_of(Span::new(coverage.last_sync, began)), whole_future)?;
 
     let reached = match queued {
         Some(0) => Some((began, began)),

@@ -143,3 +143,63 @@ fn a_ledger_of_format_version_1_opens_whole() {
         assert_eq!(printed, place.read(&format!("data/ledger-1-answers/{answer}")));
     }
 }
+
+/// The export of one month, with facts that are its own: `size` is the CPU weight and the number of nodes.
+fn month(place: &Place, name: &str, month: u32, parent: &str, size: u32) {
+    let run = |day: u32, end: String| {
+        let start = format!("2026-{month:02}-{day:02}T00:00:00");
+        format!("c|{month}{day:02}|lab|p|COMPLETED|{start}|{start}|{end}|n1|billing={size},cpu=1\n")
+    };
+    let runs = run(1, format!("2026-{month:02}-02T00:00:00")) + &run(20, format!("2026-{:02}-01T00:00:00", month + 1));
+    place.write(
+        &format!("{name}/jobs"),
+        format!("Cluster|JobID|Account|Partition|State|Submit|Start|End|NodeList|AllocTRES\n{runs}"),
+    );
+    place.write(
+        &format!("{name}/tree"),
+        format!("Cluster|Account|User|ParentName\nc|{parent}||root\nc|lab||{parent}\n"),
+    );
+    let partition = format!("PartitionName=p Nodes=ALL TRESBillingWeights=CPU={size}");
+    place.write(
+        &format!("{name}/slurm.conf"),
+        format!("ClusterName=c\nPriorityFlags=MAX_TRES\nNodeName=n[1-{size}] CPUs=10\n{partition}\n"),
+    );
+}
+
+fn figures_of_month(place: &Place, source: &str, month: u32) -> String {
+    let questions = ["report --depth 1 --tres cpu", "billing --by cluster", "utilization --tres cpu"];
+    questions.map(|question| place.csv(&format!("{question} {source} --period 2026-{month:02}"))).concat()
+}
+
+#[test]
+fn each_month_keeps_the_facts_that_were_imported_with_it_in_any_order() {
+    let place = Place::new();
+    for (name, number, parent, size) in
+        [("1", 1, "phys", 1), ("2", 2, "chem", 2), ("3", 3, "phys", 1), ("again", 1, "bio", 4)]
+    {
+        month(&place, name, number, parent, size);
+    }
+    place.write("again/jobs", place.read("1/jobs"));
+    let orders = ["1 2 3 again 1", "1 3 2 3", "3 2 1 2", "2 3 1 again", "3 1 2 1", "1/slurm.conf 1/tree 1/jobs 2 3"];
+    for (ledger, order) in orders.into_iter().enumerate() {
+        order.split(' ').for_each(|path| drop(place.run(&format!("import --ledger l{ledger} {path}")).ok()));
+        for month in 1..=3 {
+            let alone = figures_of_month(&place, &format!("-i {month}"), month);
+            assert_eq!(figures_of_month(&place, &format!("--ledger l{ledger}"), month), alone, "{order}");
+        }
+    }
+    assert_has(&place.run("import --ledger l0 again").exits(0).err, &["keeps the nodes, partitions, accounts"]);
+}
+
+#[test]
+fn imported_facts_that_tell_only_a_part_leave_the_rest() {
+    let place = Place::new();
+    month(&place, "1", 1, "phys", 2);
+    month(&place, "2", 2, "phys", 2);
+    place.write("gres.conf", "NodeName=n1 Name=gpu Type=a100 File=/dev/nvidia0\n");
+    place.write("database", "Configuration data as of 2026-03-01T00:00:00\nAccountingStorageType = accounting_storage/slurmdbd\n\nSlurmDBD configuration:\nPurgeJobAfter = NONE\n");
+    place.run("import --ledger ledger 1").ok();
+    place.run("import --ledger ledger 2/jobs gres.conf database").ok();
+    assert_eq!(figures_of_month(&place, "--ledger ledger", 2), figures_of_month(&place, "-i 2", 2));
+    assert_has(&place.run("job 201 --ledger ledger").ok(), &["MAX_TRES"]);
+}
