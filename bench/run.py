@@ -59,8 +59,9 @@ budget = [{ account = "lab000", amount = 1e9, from = 2025-01-01 }]
 
 def median_time(action: Callable[[], object], repeats: int) -> float:
     """In milliseconds, after one round to warm the caches."""
-    times = []
-    for _ in range(repeats + 1):
+    times: list[float] = []
+    # A few quick runs say little, so they go on for half a second.
+    while len(times) <= repeats or sum(times) < 500:
         began = time.perf_counter()
         action()
         times.append(1000 * (time.perf_counter() - began))
