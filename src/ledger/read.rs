@@ -213,7 +213,7 @@ impl Decoder {
                 });
                 // The key under a null may be any number.
                 let (ids, last) = (&ids[..], ids.len() - 1);
-                array.keys().values().iter().map(|&key| ids[(key as usize).min(last)]).collect()
+                array.keys().values().iter().map(move |&key| ids[(key as usize).min(last)]).collect()
             }
             Kind::Number => array.as_primitive::<Int64Type>().values().iter().map(|&value| value as u32).collect(),
             Kind::Wide | Kind::High => {

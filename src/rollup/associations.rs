@@ -102,6 +102,7 @@ impl Charges {
     }
 
     /// Adds all that a record which is not plain is charged beyond its run.
+    #[inline(never)]
     fn add_oddities(&mut self, record: &Record, rollup: &Rollup, overlap: Span) {
         let (held, inside) = (record.held(), record.held().clip(rollup.window));
         for (extra, span) in [(Extra::ResizeOverlap, overlap), (Extra::Runaway, record.afterlife())] {
@@ -163,17 +164,7 @@ pub fn charges(rollup: &Rollup, from_jobs: bool) -> Result<BTreeMap<Holder, Char
             return;
         }
         charges.add_oddities(record, rollup, if from_jobs { record.overlap() } else { record.rolled_overlap() });
-        for (index, reservation) in record.reservations() {
-            let Occupants { seconds, absent } = occupancy.entry((record.get(Field::Cluster), index)).or_default();
-            seconds.resize(hours.count(), 0);
-            let inside = record.rolled().clip(reservation.span);
-            hours.cut(inside, &mut 0, |hour, span| seconds[hour] += i128::from(span.seconds()));
-            let whole_hours = record.suspended(record.held()).min(inside.clip(hours.window()).seconds()) / HOUR;
-            if whole_hours > 0 {
-                *absent.at(0) += i128::from(whole_hours * HOUR);
-                absent.remember(record.example());
-            }
-        }
+        occupy(occupancy, record, &hours);
     };
     let (mut all, mut occupancy) = (BTreeMap::<Holder, Charges>::new(), Occupancy::default());
     let is_of_partition = partition_associations(rollup);
@@ -206,6 +197,21 @@ pub fn charges(rollup: &Rollup, from_jobs: bool) -> Result<BTreeMap<Holder, Char
     }
     add_idle_time(rollup, &hours, &occupancy, &mut all);
     Ok(all)
+}
+
+#[inline(never)]
+fn occupy(occupancy: &mut Occupancy, record: &Record, hours: &Periods) {
+    for (index, reservation) in record.reservations() {
+        let Occupants { seconds, absent } = occupancy.entry((record.get(Field::Cluster), index)).or_default();
+        seconds.resize(hours.count(), 0);
+        let inside = record.rolled().clip(reservation.span);
+        hours.cut(inside, &mut 0, |hour, span| seconds[hour] += i128::from(span.seconds()));
+        let whole_hours = record.suspended(record.held()).min(inside.clip(hours.window()).seconds()) / HOUR;
+        if whole_hours > 0 {
+            *absent.at(0) += i128::from(whole_hours * HOUR);
+            absent.remember(record.example());
+        }
+    }
 }
 
 fn partition_associations(rollup: &Rollup) -> BTreeSet<Holder> {

@@ -174,7 +174,8 @@ impl Rollup<'_> {
         let add = |(selector, keys, allocations, state): &mut (Selector, Keys, Allocations, S), batch: &Batch| {
             let [from, until, tres] =
                 [Field::From, Field::Until, Field::Tres].map(|field| batch[field].rows(batch.len()));
-            let (mut rows, oddities) = (Vec::from_iter(0..batch.len() as u32), oddities(batch, &from));
+            let (from, until, tres) = (&from[..], &until[..from.len()], &tres[..from.len()]);
+            let (mut rows, oddities) = (Vec::from_iter(0..batch.len() as u32), oddities(batch, from));
             if !more.waiting && from.contains(&0) {
                 rows.retain(|&row| from[row as usize] != 0);
             }
