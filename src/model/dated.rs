@@ -129,8 +129,10 @@ impl<T: Clone + PartialEq> Dated<T> {
             }
             let (at, until) =
                 (self.index(since) + 1, settled.iter().map(|span| span.start).find(|&start| start > since));
+            // Later settled time goes back to the version that it had.
             if let Some(until) = until.filter(|&until| self.index(until) < at) {
                 self.0.insert(at, Version { after: until, since: until, seen: None, value: known });
+                // What comes before all settled time stands for the earlier times too.
                 if at == 1 && settled[0].start == until {
                     self.0[0].value = value;
                     continue;

@@ -117,7 +117,6 @@ fn write_rows(
     format: impl Fn(usize, &[Cell], Style, &mut Vec<u8>) + Sync,
 ) -> io::Result<()> {
     const CHUNK: usize = 2048;
-
     let chunk = |first: usize, text: &mut Vec<u8>| {
         text.clear();
         let mut index = first;

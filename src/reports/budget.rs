@@ -6,7 +6,6 @@ use rust_decimal::Decimal;
 
 use super::overview::{Headline, Overview, Ranking};
 use super::{Cell, Column, Document, Error, Kind, Row, Table, notes, number};
-
 use crate::model::time::DAY;
 use crate::model::{Every, Facts, Field, Fields, Periods, Resource, Span, Time};
 use crate::money::{Budget, Card, Limit, Pricing};

@@ -7,7 +7,6 @@ use super::{Rollup, reservations};
 use crate::model::names::{ABSENT, Memo};
 use crate::model::time::HOUR;
 use crate::model::{ClusterFacts, Field, Fields, JobId, Map, Periods, Resource, Span};
-
 use crate::usage::Error;
 
 /// How many jobs are remembered as examples.

@@ -47,8 +47,7 @@ impl Labels {
 
     /// One for each group, or none for the rest. That of a job is empty, since it has to be spelled first.
     pub fn names(&self, row: &Total) -> SmallVec<&str, 4> {
-        let name = |label: &'_ Label| row.key.get(label.place).copied();
-        let labels = self.0.iter().filter_map(|label| Some((label, name(label)?)));
+        let labels = self.0.iter().filter_map(|label| Some((label, *row.key.get(label.place)?)));
         labels.map(|(label, rank)| label.names.get(rank as usize).map_or("", String::as_str)).collect()
     }
 }
