@@ -112,8 +112,4 @@ impl<T> Memo<T> {
         }
         self.0[id as usize].get_or_insert_with(compute)
     }
-
-    pub fn into_values(self) -> impl Iterator<Item = T> {
-        self.0.into_iter().flatten()
-    }
 }

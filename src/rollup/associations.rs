@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::records::Record;
+use super::walk::Records;
 use super::{Rollup, reservations};
-use crate::model::names::{ABSENT, Memo};
+use crate::model::names::ABSENT;
 use crate::model::time::HOUR;
 use crate::model::{ClusterFacts, Field, Fields, JobId, Map, Periods, Resource, Span};
-use crate::usage::Error;
+use crate::usage::{Error, Keys, gather};
 
 /// How many jobs are remembered as examples.
 const EXAMPLES: usize = 6;
@@ -61,11 +62,8 @@ impl Amounts {
         }
     }
 
-    #[inline(always)]
     fn add(&mut self, record: &Record, span: Span) {
-        if self.seconds.is_empty() {
-            self.seconds = vec![0; record.counts.len()];
-        }
+        self.seconds.resize(record.counts.len(), 0);
         record.add_to(&mut self.seconds, span);
         self.remember(record.example());
     }
@@ -100,10 +98,10 @@ impl Charges {
         other.extras.iter().for_each(|(&extra, amounts)| self.extras.entry(extra).or_default().absorb(amounts));
     }
 
-    /// Adds all that a record which is not plain is charged beyond its run.
+    /// Adds all that sets a record's charge apart from its counts times the time that it held them.
     #[inline(never)]
     fn add_oddities(&mut self, record: &Record, rollup: &Rollup, overlap: Span) {
-        let (held, inside) = (record.held(), record.held().clip(rollup.window));
+        let (held, inside) = (record.held, record.held.clip(rollup.window));
         for (extra, span) in [(Extra::ResizeOverlap, overlap), (Extra::Runaway, record.afterlife())] {
             if span.overlaps(rollup.window) {
                 self.extras.entry(extra).or_default().add(record, span.clip(rollup.window));
@@ -114,6 +112,9 @@ impl Charges {
             *self.runs.at(rollup.resources.len() - 1) += i128::from(record.batch.wide(Field::Energy, record.row));
         }
         if record.suspension.is_some() && !inside.is_empty() {
+            self.runs.seconds.resize(record.counts.len(), 0);
+            record.take_off_pauses(&mut self.runs.seconds, inside);
+
             let (all, assumed) = (record.suspended(held), record.suspended(inside));
             let possible = [all.min(inside.seconds()), all.saturating_sub(held.seconds() - inside.seconds())];
             for (side, possible) in possible.into_iter().enumerate().filter(|&(_, possible)| possible != assumed) {
@@ -147,32 +148,61 @@ struct Occupants {
 /// By cluster and row of reservation.
 type Occupancy = Map<(u32, usize), Occupants>;
 
+/// What one thread has added up.
+#[derive(Default)]
+struct Tally {
+    keys: Keys,
+    /// In the order in which `keys` numbers them. Their `runs` lack what is in `held`.
+    holders: Vec<([u32; 4], Charges)>,
+    /// By holder, then by resource.
+    held: Vec<i128>,
+    occupancy: Occupancy,
+}
+
+impl Tally {
+    fn add(&mut self, mut records: Records, rollup: &Rollup, by: &[Field], hours: &Periods, from_jobs: bool) {
+        records.keep_to_window();
+        let (batch, rows) = (records.batch, &records.rows);
+        let groups =
+            self.keys.number(gather(batch, by[0], rows), by[1..].iter().map(|&field| gather(batch, field, rows)));
+        for (&row, group) in rows.iter().zip(groups.iter().map(|&group| group as usize)) {
+            if group == self.holders.len() {
+                self.holders.push((HOLDER.map(|field| batch[field].get(row as usize)), Charges::default()));
+            }
+            if rollup.names_jobs {
+                self.holders[group].1.runs.remember(Some(batch.id(row as usize)));
+            }
+            if !records.is_plain(row) {
+                records.visit(row, |record| {
+                    let overlap = if from_jobs { record.overlap() } else { record.rolled_overlap() };
+                    self.holders[group].1.add_oddities(record, rollup, overlap);
+                    occupy(&mut self.occupancy, record, hours);
+                });
+            }
+        }
+        self.held.resize(self.holders.len() * rollup.resources.len(), 0);
+        records.add_by_group(&groups, &mut self.held);
+    }
+}
+
 /// What each holder is charged. With `from_jobs`, as in sreport's job reports, which do not read the rollup.
 pub fn charges(rollup: &Rollup, from_jobs: bool) -> Result<BTreeMap<Holder, Charges>, Error> {
     let data = rollup.data;
     let is_reserved =
         data.facts.all().flat_map(|cluster| &cluster.reservations).any(|row| row.span.overlaps(rollup.window));
     let hours = if is_reserved && !from_jobs { rollup.hours() } else { Periods::cut_at(Span::default(), []) };
-    let visit = |(charges, occupancy): &mut (Memo<([u32; 4], Charges)>, Occupancy), record: &Record| {
-        if !record.stored().overlaps(rollup.window) && !rollup.window.contains(record.held().end) {
-            return;
-        }
-        let (_, charges) = charges.get(record.group, || (HOLDER.map(|field| record.get(field)), Charges::default()));
-        charges.runs.add(record, record.held().clip(rollup.window));
-        if record.is_plain {
-            return;
-        }
-        charges.add_oddities(record, rollup, if from_jobs { record.overlap() } else { record.rolled_overlap() });
-        occupy(occupancy, record, &hours);
-    };
     let (mut all, mut occupancy) = (BTreeMap::<Holder, Charges>::new(), Occupancy::default());
     let is_of_partition = partition_associations(rollup);
     let mut by = vec![Field::User, Field::Account];
     by.extend((data.facts.clusters.len() > 1).then_some(Field::Cluster));
     by.extend((!is_of_partition.is_empty()).then_some(Field::Partition));
-    let more = if rollup.names_jobs { Fields::of(&[Field::Job, Field::Part]) } else { Fields::default() };
-    for (charges, occupants) in rollup.walk(&by, more.into(), Default::default, visit)? {
-        for ([cluster, account, user, partition], charges) in charges.into_values() {
+    let ids = if rollup.names_jobs { Fields::of(&[Field::Job, Field::Part]) } else { Fields::default() };
+    let add = |tally: &mut Tally, records: Records| tally.add(records, rollup, &by, &hours, from_jobs);
+    for tally in rollup.walk_batches((Fields::from_iter(by.iter().copied()) | ids).into(), Tally::default, add)? {
+        for (([cluster, account, user, partition], mut charges), held) in
+            tally.holders.into_iter().zip(tally.held.chunks(rollup.resources.len()))
+        {
+            held.iter().enumerate().for_each(|(resource, seconds)| *charges.runs.at(resource) += seconds);
             if user == ABSENT && !from_jobs {
                 return Err(data.lacking(Field::User).into());
             }
@@ -187,7 +217,7 @@ pub fn charges(rollup: &Rollup, from_jobs: bool) -> Result<BTreeMap<Holder, Char
             }
             all.entry(holder).or_default().absorb(&charges);
         }
-        for (key, Occupants { seconds, absent }) in occupants {
+        for (key, Occupants { seconds, absent }) in tally.occupancy {
             let sums = occupancy.entry(key).or_default();
             sums.seconds.resize(hours.count(), 0);
             sums.seconds.iter_mut().zip(seconds).for_each(|(sum, seconds)| *sum += seconds);
@@ -205,7 +235,7 @@ fn occupy(occupancy: &mut Occupancy, record: &Record, hours: &Periods) {
         seconds.resize(hours.count(), 0);
         let inside = record.rolled().clip(reservation.span);
         hours.cut(inside, &mut 0, |hour, span| seconds[hour] += i128::from(span.seconds()));
-        let whole_hours = record.suspended(record.held()).min(inside.clip(hours.window()).seconds()) / HOUR;
+        let whole_hours = record.suspended(record.held).min(inside.clip(hours.window()).seconds()) / HOUR;
         if whole_hours > 0 {
             *absent.at(0) += i128::from(whole_hours * HOUR);
             absent.remember(record.example());

@@ -94,7 +94,7 @@ pub fn columns(rollup: &Rollup, cluster: &str) -> Result<Vec<Columns>, Error> {
         waiting: true,
         ..Fields::of(&[Field::Part, Field::Submit, Field::End, Field::Eligible, Field::ReqTres]).into()
     };
-    let loads = rollup.walk(&[], needs, begin, |load, record| load.add(record, &rollup, &hours, &absences))?;
+    let loads = rollup.walk(needs, begin, |load, record| load.add(record, &rollup, &hours, &absences))?;
 
     let of_resource = |(index, resource): (usize, &Resource)| {
         let mut by_hour = vec![Columns::default(); hours.count()];
@@ -171,7 +171,7 @@ fn mean_count(rollup: &Rollup, hours: &Periods, by_hour: &[Columns]) -> i128 {
 impl Load {
     fn add(&mut self, record: &Record, rollup: &Rollup, hours: &Periods, absences: &[&Event]) {
         let (width, reservations) = (record.counts.len(), record.reservations());
-        let rolled = if record.held().start == 0 { Span::default() } else { record.rolled() };
+        let rolled = if record.held.start == 0 { Span::default() } else { record.rolled() };
         let add_whole = |sums: &mut [i128], span: Span| {
             hours.cut(span, &mut 0, |hour, span| record.add_whole(&mut sums[hour * width..], span.seconds()));
         };

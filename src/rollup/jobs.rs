@@ -36,12 +36,7 @@ pub fn sizes(rollup: &Rollup) -> Result<Vec<Size>, Error> {
         records,
         seconds,
     };
-    Ok(rollup
-        .walk(&[], Fields::from(Field::Account).into(), Map::default, visit)?
-        .into_iter()
-        .flatten()
-        .map(size)
-        .collect())
+    Ok(rollup.walk(Fields::from(Field::Account).into(), Map::default, visit)?.into_iter().flatten().map(size).collect())
 }
 
 /// Which records a query without `-D` gives: those that it selects, but for a job's runs before a requeue.
@@ -62,7 +57,7 @@ impl Newest {
                 later.push((Newest::job(record), record.get(Field::Submit)));
             }
         };
-        let mut later = rollup.walk(&[], Needs { waiting: true, ..Newest::FIELDS.into() }, Vec::new, visit)?.concat();
+        let mut later = rollup.walk(Needs { waiting: true, ..Newest::FIELDS.into() }, Vec::new, visit)?.concat();
         later.sort_unstable();
         Ok(Newest { last: later.into_iter().collect(), ..all })
     }
@@ -94,7 +89,7 @@ pub fn reservation_use(rollup: &Rollup) -> Result<BTreeMap<(String, usize), Vec<
         }
     };
     let mut all = BTreeMap::new();
-    for (cluster, index, seconds) in rollup.walk(&[], Newest::FIELDS.into(), Vec::new, visit)?.into_iter().flatten() {
+    for (cluster, index, seconds) in rollup.walk(Newest::FIELDS.into(), Vec::new, visit)?.into_iter().flatten() {
         let key = (rollup.data.names.text(Field::Cluster, cluster), index);
         let sums = all.entry(key).or_insert_with(|| vec![0; seconds.len()]);
         sums.iter_mut().zip(seconds).for_each(|(sum, seconds)| *sum += seconds);
@@ -132,7 +127,7 @@ pub fn sacct_sums(rollup: &Rollup) -> Result<BTreeMap<String, SacctSum>, Error> 
     let newest = Newest::of(rollup)?;
     let visit = |sums: &mut Map<u32, SacctSum>, record: &Record| {
         let amount = |span: Span| i128::from(record.cpus) * i128::from(span.seconds() - record.suspended(span));
-        let (whole, inside) = (amount(record.held()), amount(record.held().clip(rollup.window)));
+        let (whole, inside) = (amount(record.held), amount(record.held.clip(rollup.window)));
         let sum = match newest.hides(record) {
             _ if !newest.selects(record) => return,
             true => SacctSum { inside, requeues: -inside, ..SacctSum::default() },
@@ -141,9 +136,7 @@ pub fn sacct_sums(rollup: &Rollup) -> Result<BTreeMap<String, SacctSum>, Error> 
         sums.entry(record.get(Field::User)).or_default().absorb(&sum);
     };
     let mut all: BTreeMap<String, SacctSum> = BTreeMap::new();
-    for (user, sum) in
-        rollup.walk(&[], (Newest::FIELDS | Field::User).into(), Map::default, visit)?.into_iter().flatten()
-    {
+    for (user, sum) in rollup.walk((Newest::FIELDS | Field::User).into(), Map::default, visit)?.into_iter().flatten() {
         all.entry(rollup.data.names.text(Field::User, user)).or_default().absorb(&sum);
     }
     Ok(all)

@@ -5,6 +5,7 @@ mod cluster;
 mod jobs;
 mod records;
 mod reservations;
+mod walk;
 
 pub use associations::{Amounts, Charges, Extra, Holder, charges, has_association};
 pub use cluster::{Columns, columns, reported};

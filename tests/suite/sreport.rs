@@ -115,6 +115,22 @@ fn each_cause_gets_what_its_evidence_shows() {
 }
 
 #[test]
+fn a_record_after_a_resize_counts_in_no_window_that_ends_before_it() {
+    let jobs = "JobID|User|Account|State|Submit|Start|End|AllocTRES
+3|a|x|RESIZING|2026-03-01T00:00:00|2026-03-01T00:00:00|2026-03-01T02:00:00|cpu=2,node=2
+3|a|x|COMPLETED|2026-03-01T02:00:00|2026-03-01T00:00:00|2026-03-01T03:00:00|cpu=1,node=1
+";
+    let place = Place::with("jobs", jobs);
+    place.run("import -M c --ledger ledger jobs").ok();
+    for source in ["-i jobs", "--ledger ledger"] {
+        for (end, minutes) in [("01:00", 120), ("02:00", 240), ("03:00", 240 + 180)] {
+            let report = format!("{source} sreport -nP -M c job sizes start=2026-03-01 end=2026-03-01T{end}");
+            assert_has(&place.run(&report).ok(), &[&format!("|{minutes}|0|")]);
+        }
+    }
+}
+
+#[test]
 fn a_banner_from_another_zone_is_pointed_out() {
     let explain = |zone| Place::new().run(&format!("explain sample/sreport-top.txt --timezone {zone}")).exits(0).err;
     assert_has(&explain("UTC"), &["sreport did not run in UTC"]);
