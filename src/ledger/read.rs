@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Int32Type, Int64Type};
 use arrow_array::{Array, ArrayRef};
-use bytes::{Buf, Bytes};
+use bytes::{Buf, Bytes, BytesMut};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::errors::ParquetError;
@@ -103,9 +103,20 @@ impl Group {
         Some(Span::new(self.range(Field::From)?.0, self.range(Field::Until)?.1)).filter(|extent| extent.start != 0)
     }
 
+    fn has_unknown(&self, field: Field) -> bool {
+        self.statistics(field).is_none_or(|statistics| statistics.null_count_opt() != Some(0))
+    }
+
     /// Whether some record here has no End.
     pub fn has_unended(&self) -> bool {
-        self.statistics(Field::End).is_none_or(|statistics| statistics.null_count_opt() != Some(0))
+        self.has_unknown(Field::End)
+    }
+
+    /// Whether Slurm would select some record here for `window`: one that was submitted by then, and had not ended.
+    pub fn is_selected(&self, window: Span) -> bool {
+        let is_early = self.extent().is_some_and(|extent| extent.end < window.start) && !self.has_unended();
+        let is_late = self.range(Field::Submit).is_some_and(|(first, _)| first >= window.end);
+        !is_early && (!is_late || self.has_unknown(Field::Submit))
     }
 
     /// A field's value, if the statistics show that all rows have the same.
@@ -123,21 +134,30 @@ impl Group {
         }
     }
 
-    /// Reads a column's bytes, and checks them.
-    pub fn chunk(&self, column: usize) -> Result<(u64, Bytes), Error> {
+    /// Reads the bytes of these columns, and checks them.
+    fn chunks(&self, columns: impl Iterator<Item = usize> + Clone) -> Result<Chunks, Error> {
         let RunFile { path, file, checksums, .. } = &*self.file;
-        let (start, length) = self.metadata().column(column).byte_range();
-        let mut bytes = vec![0; length as usize];
-        file.read_exact_at(&mut bytes, start).map_err(Error::io(path))?;
-        if checksums.get(self.index * COLUMNS.len() + column) != Some(&crc32fast::hash(&bytes)) {
-            return Err(Error::damaged(path, format!("its column {} does not match its checksum", COLUMNS[column].0)));
-        }
-        Ok((start, bytes.into()))
+        let range = |column| self.metadata().column(column).byte_range();
+        // The allocator clears a huge page for each size of buffer, so they share one.
+        let mut buffer = BytesMut::zeroed(columns.clone().map(|column| range(column).1 as usize).sum());
+        let read = |column: usize| {
+            let (start, length) = range(column);
+            let mut bytes = buffer.split_to(length as usize);
+            file.read_exact_at(&mut bytes, start).map_err(Error::io(path))?;
+            if checksums.get(self.index * COLUMNS.len() + column) != Some(&crc32fast::hash(&bytes)) {
+                return Err(Error::damaged(
+                    path,
+                    format!("its column {} does not match its checksum", COLUMNS[column].0),
+                ));
+            }
+            Ok((start, bytes.freeze()))
+        };
+        columns.map(read).collect::<Result<_, _>>().map(Chunks)
     }
 
     /// Checks every column against its checksum.
     pub fn verify(&self) -> Result<(), Error> {
-        (0..COLUMNS.len()).try_for_each(|column| self.chunk(column).map(drop))
+        self.chunks(0..COLUMNS.len()).map(drop)
     }
 
     pub fn batches(&self, fields: Fields, names: &Names) -> Result<Vec<Batch>, Error> {
@@ -169,7 +189,7 @@ impl Group {
         }
         varying.sort_by_key(|&(column, _)| column);
         let columns = || varying.iter().map(|&(column, _)| column);
-        let chunks = Chunks(columns().map(|column| self.chunk(column)).collect::<Result<_, _>>()?);
+        let chunks = self.chunks(columns())?;
         let projection = ProjectionMask::leaves(self.file.metadata.parquet_schema(), columns());
         let damaged = |error: &dyn std::error::Error| Error::damaged(&self.file.path, error);
         let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(chunks, self.file.metadata.clone())

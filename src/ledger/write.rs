@@ -15,6 +15,7 @@ use super::schema::{self, COLUMNS, SCHEMA, Source};
 use super::{Month, checksums};
 use crate::model::field::Kind;
 use crate::model::names::ABSENT;
+use crate::model::time::HOUR;
 use crate::model::{Batch, Field, Fields, Map, Names, Resources, Span, mark, settle};
 
 const GROUP_ROWS: usize = 1 << 16;
@@ -23,9 +24,13 @@ const GROUP_ROWS: usize = 1 << 16;
 const HOT: Fields =
     Fields::of(&[Field::From, Field::Until, Field::Suspended, Field::User, Field::Account, Field::Tres]);
 
-/// Whether a run belongs in the row groups at the end of its file. That keeps the others' statistics narrow.
+/// Files are by months of UTC. Further east, the next month begins up to this much earlier.
+const EASTMOST: u32 = 14 * HOUR;
+
+/// Whether a run belongs in the row groups at the end of its file, so that later months need none of the others.
 fn is_straggler(batch: &Batch, row: usize, month: Month) -> bool {
-    batch[Field::Until].get(row) > month.0.end || batch[Field::Marks].get(row) & mark::OPEN != 0
+    batch[Field::Until].get(row) >= month.0.end.saturating_sub(EASTMOST)
+        || batch[Field::Marks].get(row) & mark::OPEN != 0
 }
 
 /// These rows in the order in which they are stored.

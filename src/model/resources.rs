@@ -12,6 +12,8 @@ pub const MIXED: &str = "mixed";
 
 const GPU: &str = "gres/gpu";
 const TYPED_GPU: &str = "gres/gpu:";
+/// The names in nearly every run, which are not copied.
+const USUAL: [&str; 5] = ["cpu", "mem", "node", "billing", GPU];
 
 /// One resource, by its Slurm name in lower case.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -27,9 +29,8 @@ impl Resource {
 
     /// The resource with this name, where `gpu` is short for `gres/gpu`.
     pub fn new(name: &str) -> Resource {
-        let usual = [Resource::CPU, Resource::MEM, Resource::NODE, Resource::BILLING, Resource::GPU];
-        if let Some(resource) = usual.into_iter().find(|resource| resource.name() == name) {
-            return resource;
+        if let Some(&usual) = USUAL.iter().find(|&&usual| usual == name) {
+            return Resource(Cow::Borrowed(usual));
         }
         let name = name.trim().to_lowercase();
         Resource(if name == "gpu" || name.starts_with("gpu:") { format!("gres/{name}") } else { name }.into())
@@ -81,10 +82,11 @@ impl Resource {
         let is_word = |word: &str| {
             !word.is_empty() && !word.contains(|c: char| c.is_whitespace() || c.is_control() || "=,|;".contains(c))
         };
-        match self.0.split_once('/') {
-            Some((kind, name)) => matches!(kind, "gres" | "license" | "bb" | "fs" | "ic") && is_word(name),
-            None => matches!(self.name(), "cpu" | "mem" | "node" | "billing" | "energy" | "vmem" | "pages"),
-        }
+        matches!(self.name(), "cpu" | "mem" | "node" | "billing" | "energy" | "vmem" | "pages")
+            || self
+                .0
+                .split_once('/')
+                .is_some_and(|(kind, name)| matches!(kind, "gres" | "license" | "bb" | "fs" | "ic") && is_word(name))
     }
 }
 
@@ -118,7 +120,7 @@ pub struct Resources {
 
 impl Resources {
     pub fn parse(text: &str) -> Result<Resources, ResourcesError> {
-        let mut set = Resources::default();
+        let mut set = Resources { counts: Vec::with_capacity(USUAL.len() + 1), partial: false };
         for entry in text.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
             if entry == "+" {
                 set.partial = true;

@@ -72,7 +72,7 @@ pub fn groups(ledger: &Ledger, facts: &Facts, window: Span, needs: Needs) -> Res
     let files =
         paths.par_iter().with_min_len(4).map(|path| RunFile::open(path, reach)).collect::<Result<Vec<_>, _>>()?;
     let mut groups: Vec<Group> = files.iter().flatten().flat_map(|file| file.groups(reach)).collect();
-    groups.retain(|group| group.extent().is_none_or(|extent| window.start <= extent.end) || group.has_unended());
+    groups.retain(|group| group.is_selected(window));
     groups.sort_by_key(|group| std::cmp::Reverse(group.rows().ilog2()));
     Ok(groups)
 }
