@@ -57,11 +57,11 @@ budget = [{ account = "lab000", amount = 1e9, from = 2025-01-01 }]
 """
 
 
-def median_time(action: Callable[[], object], repeats: int) -> float:
+def median_time(action: Callable[[], object], repeats: int, least_seconds: float = 0.5) -> float:
     """In milliseconds, after one round to warm the caches."""
     times: list[float] = []
-    # A few quick runs say little, so they go on for half a second.
-    while len(times) <= repeats or sum(times) < 500:
+    # A few quick runs say little, so they go on for a while.
+    while len(times) <= repeats or sum(times) < 1000 * least_seconds:
         began = time.perf_counter()
         action()
         times.append(1000 * (time.perf_counter() - began))
@@ -190,10 +190,9 @@ class Bench:
         rows = [row(question, partial(self.time, [], question)) for question in questions]
         rows.append(row("sync -M hist", partial(self.store, "synced", "sync -M hist")))
         report = "sreport -M hist cluster AccountUtilizationByUser start=2026-03-01 end=2026-04-01"
-        theirs = partial(subprocess.run, report.split(), capture_output=True, check=True)
-        # The real one goes first, while the machine is still busy with what the syncs left behind.
-        real = f"{median_time(theirs, 10 * self.options.repeats):,.0f}"
-        times = [self.time(self.ledger("synced"), report), real]
+        ours = [self.options.sledger, *self.ledger("synced"), *report.split()]
+        both = [partial(subprocess.run, words, capture_output=True, check=True) for words in (ours, report.split())]
+        times = [f"{median_time(run, self.options.repeats, least_seconds=10):,.1f}" for run in both]
         table("Live", ["sledger", "Slurm's commands alone"], [*rows, (f"`{report}`, from that ledger", times)])
 
 
