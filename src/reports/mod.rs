@@ -47,6 +47,8 @@ pub enum Error {
     UnknownField { name: String, known: Vec<&'static str> },
     #[error("cannot sort by {name:?}, which is not a column of this report. Choose from: {}", columns.join(", "))]
     UnknownSort { name: String, columns: Vec<String> },
+    #[error("sreport has cut {name:?} short, and it may be {meanings}. Run sreport again with -P")]
+    CutName { name: String, meanings: String },
     #[error("there is no job {id} in {origin}")]
     NoSuchJob { id: String, origin: String },
     #[error(

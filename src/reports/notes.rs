@@ -1,8 +1,11 @@
 //! What a reader should know about the figures of any report.
 
+use std::collections::BTreeSet;
+
 use crate::model::resources::{UNTYPED, is_mig};
-use crate::model::{JobId, Resource, Set, Zone};
+use crate::model::{JobId, Resource, Set, Span, Zone};
 use crate::query::{Extra, Filters, Question};
+use crate::rollup;
 use crate::slurm::sreport::Printed;
 use crate::source::{Data, counted, some_of};
 use crate::usage::{Figures, Witness};
@@ -129,4 +132,19 @@ pub fn no_rows(question: &Question, data: &Data) -> String {
             filters.join(" and ")
         ),
     }
+}
+
+/// sreport charges a reservation's idle time to those who may use it, so its figures need to know who they are.
+pub fn of_unknown_payers(data: &Data, window: Span) -> Option<String> {
+    let mut names = BTreeSet::new();
+    for (name, cluster) in &data.facts.clusters {
+        let reservations = cluster.reservations.iter().filter(|row| row.span.overlaps(window));
+        names.extend(reservations.filter(|row| rollup::payers(row, name, cluster).0.is_empty()).map(|row| &row.name));
+    }
+    (!names.is_empty()).then(|| {
+        format!(
+            "The idle time of reservation {} is left out, as its accounts and users are unknown. List reservations with Associations, and associations with ID.",
+            some_of(&Vec::from_iter(names))
+        )
+    })
 }

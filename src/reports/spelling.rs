@@ -106,3 +106,31 @@ pub fn check_trial(data: &Data, trial: &Trial) -> Result<(), Error> {
     let why = trial.keys().find_map(|partition| doubt(data, Field::Partition, partition));
     why.map_or(Ok(()), |why| Err(Error::UnknownPartition(why)))
 }
+
+/// The one name that begins like a name that sreport cut off with a plus.
+pub fn whole_name<'a>(name: &str, names: impl Iterator<Item = &'a str>) -> Result<String, Error> {
+    let Some(start) = name.strip_suffix('+') else { return Ok(name.to_owned()) };
+    let matching: BTreeSet<&str> = names.filter(|other| other.starts_with(start)).collect();
+    match matching.len() {
+        0 | 1 => Ok(matching.first().map_or(name, |only| only).to_owned()),
+        _ => Err(Error::CutName { name: name.to_owned(), meanings: some_of(&Vec::from_iter(matching)) }),
+    }
+}
+
+pub fn whole_resource(resource: &Resource, data: &Data) -> Result<Resource, Error> {
+    if !resource.name().ends_with('+') {
+        return Ok(resource.clone());
+    }
+    let mut known = data.resources_seen();
+    for cluster in data.facts.all() {
+        known.extend(cluster.settings.values().filter_map(|settings| settings.tracked()).flatten());
+        known.extend(
+            cluster.events.iter().flat_map(|event| event.resources.iter()).map(|(resource, _)| resource.clone()),
+        );
+        known.extend(cluster.gpu_types().into_iter().map(Resource::gpu_of_type));
+    }
+    match whole_name(resource.name(), known.iter().map(Resource::name))? {
+        name if name.ends_with('+') => Err(Error::CutName { name, meanings: "any resource that begins so".to_owned() }),
+        name => Ok(Resource::new(&name)),
+    }
+}

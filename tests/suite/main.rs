@@ -6,6 +6,7 @@ mod capacity;
 mod damage;
 mod docs;
 mod doctor;
+mod explain;
 mod files;
 mod formats;
 mod invented;

@@ -129,10 +129,3 @@ fn a_record_after_a_resize_counts_in_no_window_that_ends_before_it() {
         }
     }
 }
-
-#[test]
-fn a_banner_from_another_zone_is_pointed_out() {
-    let explain = |zone| Place::new().run(&format!("explain sample/sreport-top.txt --timezone {zone}")).exits(0).err;
-    assert_has(&explain("UTC"), &["sreport did not run in UTC"]);
-    assert_eq!(explain("Europe/Berlin"), "");
-}

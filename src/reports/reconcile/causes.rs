@@ -119,7 +119,7 @@ fn attempt(case: &Case, wanted: &Filters, honoured: &Filters) -> Result<Vec<Line
     ];
 
     let holders: BTreeSet<&Holder> = charges.keys().chain(counts.iter().flat_map(BTreeMap::keys)).collect();
-    let mut rows = Rows::new(case, &holders);
+    let mut rows = Rows::new(case, &holders)?;
     let homeless = evidence::without_association(case, &rows, &charges);
     let mut place_of = |holder: &Holder| match rows.printed(holder, case) {
         _ if homeless.contains(&(&holder.cluster, &holder.account, &holder.user)) => {

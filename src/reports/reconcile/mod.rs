@@ -5,7 +5,9 @@ mod evidence;
 mod present;
 mod rows;
 
-use super::{Document, Error};
+use itertools::Itertools;
+
+use super::{Document, Error, spelling};
 use crate::model::{Resource, Span};
 use crate::query::sreport::Kind;
 use crate::query::{self, Needs, Question};
@@ -58,7 +60,7 @@ pub fn reconcile(source: &Source, figures: Figures, question: &Question) -> Resu
 
     let is_complete = printed.as_ref().is_none_or(|report| report.rows.is_empty());
     let mut resources = if question.tres.is_empty() { default_resources(&data) } else { question.tres.clone() };
-    let report = match (printed, live) {
+    let mut report = match (printed, live) {
         (Some(report), _) => report,
         (None, live) => fetch(
             live.expect("there is one or the other"),
@@ -71,10 +73,11 @@ pub fn reconcile(source: &Source, figures: Figures, question: &Question) -> Resu
     };
     if !is_complete {
         resources.clear();
-        report
-            .rows
-            .iter()
-            .for_each(|row| resources.extend((!resources.contains(&row.resource)).then(|| row.resource.clone())));
+        for printed in Vec::from_iter(report.rows.iter().map(|row| row.resource.clone()).unique()) {
+            let whole = spelling::whole_resource(&printed, &data)?;
+            report.rows.iter_mut().filter(|row| row.resource == printed).for_each(|row| row.resource = whole.clone());
+            resources.push(whole);
+        }
     }
     if resources.len() > 60 || resources.contains(&Resource::ENERGY) {
         return Err(query::Error::Conflict(

@@ -65,6 +65,8 @@ pub fn document(case: &Case, lines: &[Line]) -> Result<Document, Error> {
         Document::on("reconcile", format!("sreport beside sledger, in {}", unit.name()), question, case.asked);
     document.subtitles.push(format!("sreport: {}, {}", case.report.title, zone.plain_span(case.report.window)));
     document.notes = case.rollup.data.notes.iter().cloned().chain(notes::of_banner(&case.report, zone)).collect();
+    let reads_rollup = case.report.kind != crate::query::sreport::Kind::SizesByAccount;
+    document.notes.extend(notes::of_unknown_payers(case.rollup.data, case.rollup.window).filter(|_| reads_rollup));
     let mut lines: Vec<&Line> = lines.iter().filter(|line| is_asked(case, line)).collect();
     lines.sort_by(|a, b| a.entry.holder.cmp(&b.entry.holder));
     let cells = || lines.iter().flat_map(|&line| (0..resources.len()).map(move |resource| (line, resource)));

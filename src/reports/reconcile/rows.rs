@@ -2,10 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
 use super::Case;
 use crate::model::Time;
 use crate::model::accounts::ROOT;
 use crate::query::sreport::Kind;
+use crate::reports::Error;
+use crate::reports::spelling::whole_name;
 use crate::rollup::Holder;
 
 /// One row of sreport, or one that it leaves out.
@@ -28,25 +32,36 @@ pub struct Rows {
 
 impl Rows {
     /// `known` are the associations that have usage, by which names that sreport cut short are completed.
-    pub fn new(case: &Case, known: &BTreeSet<&Holder>) -> Rows {
+    pub fn new(case: &Case, known: &BTreeSet<&Holder>) -> Result<Rows, Error> {
         let (report, facts) = (&case.report, &case.rollup.data.facts);
         let accounts =
             || facts.all().flat_map(|cluster| cluster.accounts.values()).flat_map(|accounts| accounts.parents.keys());
         let mut rows = Rows { entries: Vec::new(), places: BTreeMap::new() };
         for row in &report.rows {
-            let cluster = Some(row.name("cluster").to_lowercase()).filter(|name| !name.is_empty());
-            let is_grouped = row.name("account").contains(',');
+            let named = Some(row.name("cluster").to_lowercase()).filter(|name| !name.is_empty());
+            let cluster = match named {
+                Some(name) => whole_name(&name, facts.clusters.keys().map(String::as_str))?,
+                None => facts.clusters.keys().exactly_one().map_or("+", String::as_str).to_owned(),
+            };
+            let account =
+                Some(row.name("account").to_lowercase()).filter(|name| !name.contains(',')).unwrap_or_default();
+            // Each name narrows down what the other may be.
+            let is_like = |cut: &str, name: &str| {
+                cut.is_empty() || cut.strip_suffix('+').map_or(cut == name, |start| name.starts_with(start))
+            };
+            let alike = || {
+                known
+                    .iter()
+                    .filter(|holder| is_like(&account, &holder.account) && is_like(row.name("login"), &holder.user))
+            };
+            let parents = accounts().filter(|_| row.name("login").is_empty());
             let holder = Holder {
-                cluster: complete(&cluster.unwrap_or("+".to_owned()), facts.clusters.keys()),
-                account: if is_grouped {
-                    String::new()
-                } else {
-                    complete(
-                        &row.name("account").to_lowercase(),
-                        known.iter().map(|holder| &holder.account).chain(accounts()),
-                    )
-                },
-                user: complete(row.name("login"), known.iter().map(|holder| &holder.user)),
+                cluster,
+                account: whole_name(
+                    &account,
+                    alike().map(|holder| &holder.account).chain(parents).map(String::as_str),
+                )?,
+                user: whole_name(row.name("login"), alike().map(|holder| holder.user.as_str()))?,
                 partition: String::new(),
             };
             let is_summed = |figure: &&crate::slurm::sreport::Figure| match report.kind {
@@ -70,7 +85,7 @@ impl Rows {
         if report.kind == Kind::AccountUtilizationByUser {
             rows.link(case);
         }
-        rows
+        Ok(rows)
     }
 
     fn place(&mut self, holder: Holder, case: &Case) -> usize {
@@ -147,13 +162,6 @@ impl Rows {
         self.entries[place].parent = parent.filter(|&parent| parent != place);
         place
     }
-}
-
-/// The one name that begins like a name that was cut off with a plus.
-fn complete<'a>(name: &str, names: impl Iterator<Item = &'a String>) -> String {
-    let Some(start) = name.strip_suffix('+') else { return name.to_owned() };
-    let matching: BTreeSet<&String> = names.filter(|other| other.starts_with(start)).collect();
-    matching.first().filter(|_| matching.len() == 1).map_or(name, |only| only).to_owned()
 }
 
 impl Case<'_> {

@@ -10,7 +10,7 @@ use super::{Context, Entry, Sheet};
 use crate::model::accounts::ROOT;
 use crate::model::{ClusterFacts, Resource, Time};
 use crate::query::sreport::{Kind, Request};
-use crate::reports::Error;
+use crate::reports::{Error, notes};
 use crate::rollup::{self, Charges, Extra, Holder, Rollup};
 
 const FIELDS: [Known; 7] = [
@@ -108,6 +108,7 @@ pub fn usage(context: &Context) -> Result<Sheet, Error> {
         }
     }
     sheet.columns = fields::columns(&fields, |heading| context.width(widest[usize::from(heading == "Energy")]));
+    sheet.notes.extend(notes::of_unknown_payers(rollup.data, rollup.window));
     if !differences.is_empty() {
         let differences = Vec::from_iter(differences).join(", and ");
         sheet.notes.push(format!(

@@ -1,29 +1,18 @@
 //! The formula behind each figure of pasted sreport output.
 
+mod formula;
+
 use std::collections::BTreeSet;
 
 use super::number::{exact, whole};
 use super::{Audience, Column, Document, Error, Row, Table, arithmetic};
-use crate::model::{Resource, Span};
+use crate::model::{Resource, Zone};
 use crate::query::sreport::Kind;
 use crate::query::{Filters, Question, Topics, Unit};
 use crate::rollup::{self, Rollup};
 use crate::row;
 use crate::slurm::sreport::{self, Figure, Printed};
 use crate::source::Source;
-
-/// What each column of `cluster Utilization` holds.
-const COLUMNS: [(&str, &str); 9] = [
-    ("allocated", "count x time of jobs outside reservations, plus whole reservations, used or not"),
-    ("down", "count x time of nodes that were down or drained"),
-    ("plnd down", "count x time of MAINT reservations and of nodes that were powered down"),
-    ("planned", "requested CPUs x the time that eligible jobs waited, as far as CPUs were free"),
-    ("reserved", "requested CPUs x the time that eligible jobs waited, as far as CPUs were free"),
-    ("over comm", "the part of the waiting jobs' CPU time for which no CPUs were free"),
-    ("idle", "Reported - Allocated - Down - PLND Down - Planned"),
-    ("reported", "the cluster's count x the window, whether its nodes were up or not"),
-    ("tres count", "the mean of the cluster's count over the hours, days or months that were read"),
-];
 
 /// With `source`, the capacity is looked up as well as derived.
 pub fn explain(reports: &[Printed], question: &Question, source: Option<&Source>) -> Result<Document, Error> {
@@ -44,6 +33,9 @@ pub fn explain(reports: &[Printed], question: &Question, source: Option<&Source>
             exact(report.window.seconds().into(), 3600)
         ));
         document.notes.extend(super::notes::of_banner(report, zone));
+        if report.rows.first().is_some_and(|row| row.figures.iter().filter(|figure| figure.is("planned")).count() > 1) {
+            document.notes.push("From 24.05.0 to 25.05.1, sreport prints Planned twice and leaves out PLND Down. format=PlannedDown shows it.".to_owned());
+        }
         if report.rows.is_empty() {
             document.text(format!(
                 "The table is empty: no association had usage, or the time is not rolled up yet. {}",
@@ -54,7 +46,7 @@ pub fn explain(reports: &[Printed], question: &Question, source: Option<&Source>
         for first in report.rows.iter().filter(|row| seen.insert((row.name("cluster"), &row.resource))) {
             let is_alike =
                 |row: &&sreport::Row| (row.name("cluster"), &row.resource) == (first.name("cluster"), &first.resource);
-            let mut part = Part { report, rows: report.rows.iter().filter(is_alike).collect(), counts: None };
+            let mut part = Part { report, zone, rows: report.rows.iter().filter(is_alike).collect(), counts: None };
             part.counts = part.implied_counts();
             part.describe_capacity(&mut document);
             if let Some(source) = source.filter(|_| part.is_of_capacity()) {
@@ -117,6 +109,8 @@ fn label(row: &sreport::Row) -> String {
 /// The rows of one cluster and resource.
 struct Part<'a> {
     report: &'a Printed,
+    zone: &'a Zone,
+
     rows: Vec<&'a sreport::Row>,
     /// The least and the most that the cluster's mean count can be.
     counts: Option<(f64, f64)>,
@@ -202,6 +196,15 @@ impl Part<'_> {
             }
         };
         document.text(text);
+        // The Utilization reports do not state the window's length.
+        let fits = |hours: f64| {
+            let seconds = f64::from(self.report.window.seconds());
+            let [low, high] = [low, high].map(|count| count * seconds / (seconds + hours * 3600.0));
+            low.ceil() <= high
+        };
+        if self.whole_counts().is_none() && self.report.kind == Kind::Utilization && (fits(1.0) || fits(-1.0)) {
+            document.text("A whole count would fit if the window were an hour longer or shorter. If sreport ran in a zone whose clocks changed then, give it with --timezone.");
+        }
     }
 
     fn look_up(&self, source: &Source, question: &Question) -> Result<String, Error> {
@@ -210,6 +213,7 @@ impl Part<'_> {
         let filters = Filters { clusters: named.into_iter().collect(), ..Filters::default() };
         let question = Question { filters, ..question.clone() }.during(self.report.window);
         let data = source.load(&question, Topics::SETTINGS | Topics::NODES | Topics::EVENTS, |_| Default::default())?;
+        let resource = &super::spelling::whole_resource(self.resource(), &data)?;
         let rollup = Rollup {
             names_jobs: false,
             data: &data,
@@ -219,115 +223,15 @@ impl Part<'_> {
             filters: &question.filters,
         };
         let reported: Result<i128, _> =
-            data.facts.clusters.keys().map(|name| rollup::reported(&rollup, name, self.resource())).sum();
+            data.facts.clusters.keys().map(|name| rollup::reported(&rollup, name, resource)).sum();
         let total = format!(
             "By {}, the Reported time is {} {} {}:",
             data.origin,
             exact(reported?, self.unit().seconds()),
-            self.resource().name(),
+            resource.name(),
             self.unit().name()
         );
-        Ok([vec![total], arithmetic::capacity(&question, &data, self.resource())?].concat().join("\n"))
-    }
-
-    fn formula(&self, row: &sreport::Row, figure: &Figure) -> String {
-        let (name, unit) = (self.resource().name(), self.unit().name());
-        let sum = |row: &sreport::Row| {
-            row.figures
-                .iter()
-                .filter(|figure| !figure.is("total count"))
-                .filter_map(|figure| figure.amount)
-                .sum::<i128>()
-        };
-        let of = |part: i128, total: i128| {
-            format!("{} / {} x 100 = {:.2}%", whole(part), whole(total), part as f64 / total.max(1) as f64 * 100.0)
-        };
-        match (self.report.kind, figure.amount) {
-            (_, None) if figure.percent.is_none() => {
-                "cut off by the width of its column; sreport -P prints it whole".to_owned()
-            }
-            _ if figure.is("energy") => "the joules that Slurm gathered, divided like a time by the unit".to_owned(),
-            (Kind::SizesByAccount, _) if figure.is("% of cluster") => {
-                format!(
-                    "{}: this row's share of the listed jobs, not of the cluster",
-                    of(sum(row), self.rows.iter().map(|row| sum(row)).sum())
-                )
-            }
-            (Kind::SizesByAccount, _) if figure.is("total count") => "the sum of the row".to_owned(),
-            (Kind::SizesByAccount, _) => format!(
-                "the jobs of this size{}",
-                figure
-                    .amount
-                    .filter(|_| figure.percent.is_some())
-                    .map_or(String::new(), |amount| format!("; {} of the row", of(amount, sum(row))))
-            ),
-            (Kind::ReservationUtilization, amount) => {
-                let time = |heading| row.name(heading).parse().ok().map(|civil| crate::model::Zone::UTC.instant(civil));
-                let length = time("start")
-                    .zip(time("end"))
-                    .map(|(start, end)| f64::from(Span::new(start, end).seconds()) / self.unit().seconds() as f64);
-                let held = length.filter(|&length| length > 0.0 && amount.is_some()).map(|length| {
-                    format!(
-                        " (about {} {name} x {} {unit})",
-                        number((sum(row) as f64 / length).round()),
-                        number(length)
-                    )
-                });
-                let what = if figure.is("idle") {
-                    "the rest of the reservation, with its future"
-                } else {
-                    "its jobs' count x time inside the reservation"
-                };
-                format!(
-                    "{what}{}{}",
-                    amount.map_or(String::new(), |amount| format!("; {}", of(amount, sum(row)))),
-                    held.unwrap_or_default()
-                )
-            }
-            (kind, amount) => {
-                let defined = COLUMNS
-                    .iter()
-                    .find(|(heading, _)| kind == Kind::Utilization && figure.is(heading))
-                    .map(|(_, meaning)| meaning.to_string());
-                let is_plain = figure.is("tres count") || figure.is("reported");
-                let worked = match (amount, figure.percent) {
-                    _ if is_plain => None,
-                    (Some(amount), Some(percent)) => self.division(amount, percent),
-                    (Some(amount), None) => Some(format!(
-                        "{} / {} {unit} = {} {name} held on average",
-                        whole(amount),
-                        number(self.length()),
-                        number(amount as f64 / self.length())
-                    )),
-                    (None, _) => Some("time / the cluster's Reported time x 100".to_owned()),
-                };
-                let parts: Vec<String> = defined.into_iter().chain(worked).collect();
-                if parts.is_empty() {
-                    "too small a share to tell the cluster's size".to_owned()
-                } else {
-                    parts.join("; ")
-                }
-            }
-        }
-    }
-
-    /// The division that gives `percent`, with an amount before rounding if the printed one does not.
-    fn division(&self, amount: i128, percent: i128) -> Option<String> {
-        let count = self
-            .whole_counts()
-            .map(|(_, most)| most)
-            .or(self.counts.filter(|(low, high)| low <= high).map(|(low, high)| low.midpoint(high)))?;
-        let (total, amount, percent) = (count * self.length(), amount as f64, percent as f64 / 100.0);
-        let fits = format!("{:.2}", amount / total * 100.0) == format!("{percent:.2}");
-        let low = (amount - self.rounding()).max((percent - 0.005) * total / 100.0);
-        let high = (amount + self.rounding()).min((percent + 0.005) * total / 100.0);
-        let used = if fits { amount } else { low.midpoint(high) };
-        let aside = if fits {
-            String::new()
-        } else {
-            format!(" ({} is rounded from between {} and {})", number(amount), number(low), number(high))
-        };
-        Some(format!("{} / {} x 100 = {percent:.2}%{aside}", number(used), number(total)))
+        Ok([vec![total], arithmetic::capacity(&question, &data, resource)?].concat().join("\n"))
     }
 }
 
