@@ -23,7 +23,7 @@ pub struct FileArgs {
     /// The columns of sacct output that has no header
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     columns: Vec<String>,
-    /// Whether dates such as 01/02/2026 have the day or the month first
+    /// Whether dates such as 01/02/26 have the day, the month or the year first
     #[arg(long, value_name = "ORDER", value_parser = one_of(&DateOrder::NAMES))]
     date_order: Option<DateOrder>,
     /// Leave out records that cannot be read, and say how many

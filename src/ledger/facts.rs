@@ -5,7 +5,8 @@ use serde::de::DeserializeOwned;
 
 use super::{Error, Ledger, Writer};
 use crate::model::dated::{Dated, Dating};
-use crate::model::facts::{self, Settings};
+use crate::model::facts::Settings;
+use crate::model::nodes;
 use crate::model::{ClusterFacts, Time};
 use crate::query::Topics;
 
@@ -39,7 +40,7 @@ impl Writer {
         whole_future: Option<Time>,
     ) -> Result<Vec<&'static str>, Error> {
         let recorded = [
-            ("nodes", self.record(cluster, "nodes", seen.nodes, dating, facts::complete_nodes)?),
+            ("nodes", self.record(cluster, "nodes", seen.nodes, dating, nodes::complete)?),
             ("partitions", self.record(cluster, "partitions", seen.partitions, dating, |_, _| ())?),
             ("settings", self.record(cluster, "settings", seen.settings, dating, Settings::complete)?),
             ("QOS", self.record(cluster, "qos", seen.qos, dating, |_, _| ())?),

@@ -7,11 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::accounts::Accounts;
 use super::dated::{Combine, Dated, Indivisible};
+use super::nodes::{self, Nodes};
 use super::weights::{Mode, Weights};
 use super::{Resource, Resources, Span, Time};
-
-/// Each node's resources, by name.
-pub type Nodes = BTreeMap<String, Resources>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Partition {
@@ -188,27 +186,7 @@ impl ClusterFacts {
     }
 }
 
-/// A gres.conf alone tells only of some nodes' GPUs, and leaves the rest as it is `known`.
-pub fn complete_nodes(nodes: &mut Nodes, known: &Nodes) {
-    if nodes.values().all(|node| node.listed(&Resource::CPU).is_none()) {
-        nodes.combine(known.clone());
-    }
-}
-
 impl Indivisible for Partition {}
-
-impl Combine for Resources {
-    fn combine(&mut self, mut other: Resources) {
-        // Two inputs may spell one GPU type differently, so the types come from only one of them.
-        let types = |set: &Resources| (set.typed_gpus().map(|(_, count)| count).sum::<u64>(), set.clone());
-        if types(self) < types(&other) {
-            std::mem::swap(self, &mut other);
-        }
-        for (resource, count) in other.iter().filter(|(resource, _)| resource.gpu_type().is_none()) {
-            self.set(resource.clone(), count.max(self.get(resource)));
-        }
-    }
-}
 
 impl Combine for Settings {
     fn combine(&mut self, other: Settings) {
@@ -249,13 +227,18 @@ impl Facts {
         }
     }
 
-    /// The accounts and partitions to which `other` gives another parent or other weights, each as a phrase.
+    /// The parents, weights and sizes of nodes that `other` gives differently, each as a phrase.
     pub fn disputes(&self, other: &Facts) -> Vec<String> {
         let mut disputes = Vec::new();
         for (own, other) in other.clusters.iter().map(|(name, other)| (self.of(name), other)) {
             for (account, parent) in other.accounts.values().flat_map(|accounts| &accounts.parents) {
                 let known = own.accounts.latest().and_then(|accounts| accounts.parents.get(account));
                 disputes.extend(known.filter(|&known| known != parent).map(|_| format!("the parent of {account}")));
+            }
+            for (name, node) in other.nodes.values().flatten() {
+                let known = own.nodes.latest().and_then(|nodes| nodes.get(name));
+                disputes
+                    .extend(known.filter(|known| nodes::differ(known, node)).map(|_| format!("the size of {name}")));
             }
             for (name, partition) in other.partitions.values().flatten() {
                 let known = own.partitions.latest().and_then(|partitions| partitions.get(name));
@@ -277,6 +260,9 @@ impl Facts {
                 (shared.nodes, shared.partitions) = Default::default();
             }
             own.absorb(shared);
+            if !own.nodes.is_unknown() {
+                nodes::apply_common_gres(own.nodes.edit());
+            }
         }
     }
 }

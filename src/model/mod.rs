@@ -11,6 +11,7 @@ pub mod hostlist;
 pub mod job_id;
 pub mod merge;
 pub mod names;
+pub mod nodes;
 pub mod periods;
 pub mod placement;
 mod quick;

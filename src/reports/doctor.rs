@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 
 use super::{Audience, Column, Document, Error, Row, Table};
 use crate::model::facts::{Partition, Settings, parse_version};
+use crate::model::nodes::installed;
+use crate::model::resources::UNTYPED;
 use crate::model::time::{DAY, HOUR};
 use crate::model::weights::Mode;
-use crate::model::{ClusterFacts, Every, Field, JobId, Periods, Resource, Span, hostlist};
+use crate::model::{ClusterFacts, Every, Field, JobId, Periods, Resource, Resources, Span, hostlist};
 use crate::query::{Filters, Question, Topics};
 use crate::slurm::{client, queries};
 use crate::source::{self, Data, Live, Source, counted, some_of};
@@ -165,9 +167,9 @@ impl Patient<'_> {
     /// The tracked resources, and the GPU resources that nodes have but that are not among them.
     fn tracking(&self) -> Option<(Vec<Resource>, BTreeSet<Resource>)> {
         let (tracked, nodes) = (self.settings()?.tracked()?, self.facts.nodes.latest()?);
-        let typed =
-            nodes.values().flat_map(|node| node.typed_gpus()).map(|(gpu_type, _)| Resource::gpu_of_type(gpu_type));
-        let any = nodes.values().any(|node| node.get(&Resource::GPU) > 0).then_some(Resource::GPU);
+        let sizes = || installed(nodes).map(|(_, node)| node);
+        let typed = sizes().flat_map(Resources::typed_gpus).map(|(gpu_type, _)| Resource::gpu_of_type(gpu_type));
+        let any = sizes().any(|node| node.get(&Resource::GPU) > 0).then_some(Resource::GPU);
         let lacking = typed.chain(any).filter(|resource| !tracked.contains(resource)).collect();
         Some((tracked, lacking))
     }
@@ -317,40 +319,35 @@ fn unweighted_gpus(patient: &Patient) -> Option<Option<Finding>> {
     let (partitions, nodes) = (patient.facts.partitions.latest()?, patient.facts.nodes.latest()?);
     let used: BTreeSet<String> =
         patient.usage.rows.iter().filter(|row| row.figures.sum(1) > 0).map(|row| patient.text(&row.key, 2)).collect();
-    let is_free = |(name, partition): &(&String, &Partition)| {
+    let repair = |(name, partition): (&String, &Partition)| {
         let sizes: Vec<_> = hostlist::hosts(&partition.nodes).iter().filter_map(|node| nodes.get(node)).collect();
-        let is_weighted = |resource: Resource| partition.weights.0.iter().any(|weight| weight.resource == resource);
-        let has_free_gpus = sizes
-            .iter()
-            .flat_map(|size| size.gpus_by_type())
-            .any(|(gpu_type, _)| !is_weighted(Resource::gpu_of_type(gpu_type)));
-        let is_for_gpus = used.contains(*name) || sizes.iter().all(|size| size.get(&Resource::GPU) > 0);
-        is_for_gpus && has_free_gpus && !is_weighted(Resource::GPU)
+        let weights = &partition.weights.0;
+        let is_weighted = |resource: &Resource| weights.iter().any(|weight| weight.resource == *resource);
+        let types = sizes.iter().flat_map(|size| size.gpus_by_type()).map(|(gpu_type, _)| gpu_type);
+        let free: BTreeSet<&str> = types.filter(|gpu_type| !is_weighted(&Resource::gpu_of_type(gpu_type))).collect();
+        let is_for_gpus = used.contains(name) || sizes.iter().all(|size| size.get(&Resource::GPU) > 0);
+        if !is_for_gpus || free.is_empty() || is_weighted(&Resource::GPU) {
+            return None;
+        }
+        let mut terms: Vec<String> =
+            weights.iter().map(|weight| format!("{}={}", weight.resource.name(), weight.written)).collect();
+        terms.extend(terms.is_empty().then(|| "CPU=1".to_owned()));
+        // A weight for all GPUs would be added to those that some types have.
+        match weights.iter().any(|weight| weight.resource.is_gpu()) {
+            true => terms
+                .extend(free.iter().map(|&free| format!("GRES/gpu:{}=N", if free == UNTYPED { "TYPE" } else { free }))),
+            false => terms.push("GRES/gpu=N".to_owned()),
+        }
+        Some((name.clone(), format!("PartitionName={name} ... TRESBillingWeights=\"{}\"", terms.join(","))))
     };
-    let free: Vec<(&String, &Partition)> = partitions.iter().filter(is_free).collect();
-    let line = |(name, partition): &(&String, &Partition)| {
-        let kept: Vec<String> = partition
-            .weights
-            .0
-            .iter()
-            .filter(|weight| !weight.resource.is_gpu())
-            .map(|weight| format!("{}={}", weight.resource.name(), weight.written))
-            .collect();
-        format!(
-            "PartitionName={name} ... TRESBillingWeights=\"{},GRES/gpu=N\"",
-            if kept.is_empty() { "CPU=1".to_owned() } else { kept.join(",") }
-        )
-    };
+    let (names, lines): (Vec<String>, Vec<String>) = partitions.iter().filter_map(repair).unzip();
     Some(
         finding(
-            format!(
-                "TRESBillingWeights leaves out some or all GPUs of partition {}.",
-                some_of(&free.iter().map(|(name, _)| name).collect::<Vec<_>>())
-            ),
+            format!("TRESBillingWeights leaves out some or all GPUs of partition {}.", some_of(&names)),
             "Those GPUs add nothing to billing or to fairshare.",
-            free.iter().map(line).collect::<Vec<_>>().join("\n"),
+            lines.join("\n"),
         )
-        .filter(|_| !free.is_empty()),
+        .filter(|_| !names.is_empty()),
     )
 }
 
@@ -376,15 +373,16 @@ fn weighted_twice(patient: &Patient) -> Option<Option<Finding>> {
 
 fn version(patient: &Patient) -> Option<Option<Finding>> {
     let settings = patient.settings()?;
-    let written = settings.get("SLURM_VERSION").or(settings.get("dbd.SLURMDBD_VERSION"))?;
-    let version = parse_version(written)?;
-    Some(FAULTY_VERSIONS.iter().find(|(first, last, _)| (*first..=*last).contains(&version)).and_then(
-        |(_, [major, minor, patch], fault)| {
-            finding(
-                format!("Slurm {written} has a known fault."),
-                *fault,
-                format!("upgrade to Slurm {major}.{minor:02}.{} or later", patch + 1),
-            )
-        },
-    ))
+    let written = ["SLURM_VERSION", "dbd.SLURMDBD_VERSION"].into_iter().filter_map(|name| settings.get(name));
+    let versions: Vec<_> = written.filter_map(|written| Some((written, parse_version(written)?))).collect();
+    let fault_of = |&(written, version): &(&str, [u32; 3])| {
+        let (_, [major, minor, patch], fault) =
+            FAULTY_VERSIONS.iter().find(|(first, last, _)| (*first..=*last).contains(&version))?;
+        finding(
+            format!("Slurm {written} has a known fault."),
+            *fault,
+            format!("upgrade to Slurm {major}.{minor:02}.{} or later", patch + 1),
+        )
+    };
+    (!versions.is_empty()).then(|| versions.iter().find_map(fault_of))
 }

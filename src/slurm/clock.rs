@@ -14,16 +14,19 @@ use crate::model::{Time, Zone, leading_digits};
 pub enum DateOrder {
     DayFirst,
     MonthFirst,
+    YearFirst,
 }
 
 impl DateOrder {
-    pub const NAMES: [(&str, DateOrder); 2] = [("dmy", DateOrder::DayFirst), ("mdy", DateOrder::MonthFirst)];
+    pub const NAMES: [(&str, DateOrder); 3] =
+        [("dmy", DateOrder::DayFirst), ("mdy", DateOrder::MonthFirst), ("ymd", DateOrder::YearFirst)];
 
     /// The order that a date such as `31/01/2026` proves.
     pub fn shown_by(cell: &[u8]) -> Option<DateOrder> {
         let mut parts = trim(cell).split(|byte| b"/-".contains(byte)).map(digits);
+        let may_open_with_year = matches!(trim(cell), [_, _, b'-', _, _, b'-', _, _, rest @ ..] if !rest.first().is_some_and(u8::is_ascii_digit));
         match (parts.next()??, parts.next()??) {
-            (13..=31, 1..=12) => Some(DateOrder::DayFirst),
+            (13..=31, 1..=12) if !may_open_with_year => Some(DateOrder::DayFirst),
             (1..=12, 13..=31) => Some(DateOrder::MonthFirst),
             _ => None,
         }
@@ -233,10 +236,12 @@ fn written_date(text: &str, order: Option<DateOrder>) -> Result<Date, Problem> {
         (first, second, third)
     } else if named(first).is_some() {
         (third, first, second)
-    } else if named(second).is_some() || text.contains('.') || first == second {
+    } else if named(second).is_some() && order != Some(DateOrder::YearFirst) {
         (third, second, first)
     } else {
-        match order.or_else(|| DateOrder::shown_by(text.as_bytes())).ok_or(Problem::DateOrder)? {
+        let usual = (text.contains('.') || first == second).then_some(DateOrder::DayFirst);
+        match order.or(usual).or_else(|| DateOrder::shown_by(text.as_bytes())).ok_or(Problem::DateOrder)? {
+            DateOrder::YearFirst => (first, second, third),
             DateOrder::DayFirst => (third, second, first),
             DateOrder::MonthFirst => (third, first, second),
         }

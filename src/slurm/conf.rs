@@ -7,14 +7,12 @@ use super::input::Input;
 use super::pairs::{Pairs, count_ids, keep_setting};
 use super::{Error, Fault, Problem, gres};
 use crate::model::dated::Combine;
-use crate::model::facts::Nodes;
 use crate::model::hostlist::{self, HostlistError, MAX_HOSTS};
+use crate::model::nodes::{EVERY_NODE, Nodes};
 use crate::model::resources::parse_amount;
 use crate::model::{ClusterFacts, Facts, Resource, Resources};
 
 const MAX_INCLUDES: usize = 1000;
-/// The node name under which gres.conf's lines for every node are kept.
-const EVERY_NODE: &str = "*";
 
 /// A configuration, and the files that it included.
 pub struct Conf {
@@ -42,6 +40,7 @@ struct Reader {
     sets: BTreeMap<String, (String, String)>,
     gres: Nodes,
     hosts_named: u64,
+    names_controller: bool,
 }
 
 impl Reader {
@@ -96,6 +95,7 @@ impl Reader {
             "nodename" if record.get("State").eq_ignore_ascii_case("future") => {}
             "nodename" if record.find("AutoDetect").is_none() => self.add_nodes(&record)?,
             "partitionname" => drop(self.cluster.partitions.edit().insert(name.to_owned(), record.partition()?)),
+            "slurmctldhost" | "controlmachine" => self.names_controller = true,
             "nodeset" => {
                 drop(self.sets.insert(name.to_owned(), (record.hostlist("Nodes")?, record.get("Feature").to_owned())))
             }
@@ -138,8 +138,9 @@ impl Reader {
         };
         let hosts = if record.find("NodeName").is_some() { self.hosts(record)? } else { vec![EVERY_NODE.to_owned()] };
         for host in hosts {
-            record
-                .read("Name", |name| gres::add(self.gres.entry(host).or_default(), name, record.get("Type"), count))?;
+            record.read("Name", |name| {
+                gres::add(self.gres.entry(host).or_insert_with(Resources::unknown), name, record.get("Type"), count)
+            })?;
         }
         Ok(())
     }
@@ -166,7 +167,10 @@ impl Reader {
             }
         }
         self.cluster.partitions = partitions;
-        // A whole configuration that lists no further resources tracks none. A fragment tells nothing.
+        // What a whole configuration leaves out is off. A fragment tells nothing.
+        if self.names_controller {
+            self.cluster.settings.edit().0.entry("accountingstoragetype".to_owned()).or_default();
+        }
         if self.cluster.settings.latest().is_some_and(|settings| settings.get("AccountingStorageType").is_some()) {
             self.cluster.settings.edit().0.entry("accountingstoragetres".to_owned()).or_default();
         }
@@ -180,19 +184,6 @@ impl Reader {
         let mut facts = Facts::default();
         *facts.of_mut(&name) = self.cluster;
         Conf { facts, included: self.included }
-    }
-}
-
-/// Gives the type from a gres.conf line that names no node to the nodes whose GPUs have none.
-pub fn apply_common_gres(facts: &mut Facts) {
-    for cluster in facts.clusters.values_mut().filter(|cluster| !cluster.nodes.is_unknown()) {
-        let nodes = cluster.nodes.edit();
-        let Some(common) = nodes.remove(EVERY_NODE) else { continue };
-        for node in nodes.values_mut().filter(|node| node.typed_gpus().next().is_none()) {
-            if node.get(&Resource::GPU) == common.get(&Resource::GPU) {
-                common.typed_gpus().for_each(|(gpu_type, count)| node.set(Resource::gpu_of_type(gpu_type), count));
-            }
-        }
     }
 }
 

@@ -73,7 +73,7 @@ pub enum Problem {
     JobAsStep,
     #[error("is not a valid date and time, such as 2026-03-14T09:30:00")]
     Time,
-    #[error("may have the day or the month first. Say which with --date-order dmy or --date-order mdy")]
+    #[error("may have the day, the month or the year first. Say which with --date-order dmy, mdy or ymd")]
     DateOrder,
     #[error("does not exist in {0}, where the clocks skip it. Give the zone of the export with --timezone")]
     SkippedTime(String),
@@ -85,6 +85,12 @@ pub enum Problem {
     Duration,
     #[error("is not a whole number")]
     Number,
+    #[error("is not a number")]
+    Decimal,
+    #[error("may be hours and minutes, or minutes and seconds, and needs to be saved as h:mm:ss")]
+    ShortDuration,
+    #[error("is a column that this row needs, and the list lacks. Add it to sacctmgr's format=")]
+    NoColumn,
     #[error("is not a job state")]
     State,
     #[error("is not a list of GRES, such as gpu:a100:4")]

@@ -33,8 +33,17 @@ const SETTINGS: [&str; 20] = [
 pub fn keep_setting(settings: &mut Settings, prefix: &str, key: &str, value: &str) {
     let key = key.to_lowercase();
     if SETTINGS.contains(&key.as_str()) {
-        settings.0.insert(format!("{prefix}{key}"), present(value).to_owned());
+        let value = if key == "privatedata" { private_data(value) } else { present(value).to_owned() };
+        settings.0.insert(format!("{prefix}{key}"), value);
     }
+}
+
+/// PrivateData as Slurm would show it. A configuration may say `all`, or use the singular.
+fn private_data(written: &str) -> String {
+    let written = written.to_lowercase();
+    let kinds = ["accounts", "events", "jobs", "nodes", "partitions", "reservations", "usage", "users"];
+    let is_private = |kind: &&str| written.contains("all") || written.contains(kind.trim_end_matches('s'));
+    kinds.into_iter().filter(is_private).collect::<Vec<_>>().join(",")
 }
 
 /// The value, or nothing for one of Slurm's words for "none".

@@ -67,7 +67,8 @@ pub fn recognise(input: &Input, columns: &[String]) -> Result<Format, Error> {
         "Include ",
     ]) || (opens_line(&["Name"]) && (holds("File=") || holds("Count=")));
     let is_sreport = holds("Usage reported in") || holds("Time reported in");
-    let table = Layout::from_header(head).filter(|_| !is_sreport);
+    let is_comment = |layout: &Layout| is_conf && layout.titles[0].starts_with('#');
+    let table = Layout::from_header(head).filter(|layout| !is_sreport && !is_comment(layout));
     Ok(match table.map(|layout| (List::with(&layout), layout)) {
         Some((None, layout)) if layout.find(&["jobid", "jobidraw"]).is_some() => Format::Sacct(layout),
         _ if is_scontrol => Format::Scontrol,

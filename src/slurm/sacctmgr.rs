@@ -81,6 +81,12 @@ impl Entry<'_> {
         })
     }
 
+    fn require(&self, names: &[&str], title: &str) -> Result<usize, Fault> {
+        self.layout
+            .find(names)
+            .ok_or_else(|| Fault::new(self.row.line as usize, "", title.as_bytes(), Problem::NoColumn))
+    }
+
     fn text(&self, names: &[&str]) -> Result<String, Fault> {
         self.read(names, |text| Ok(text.to_owned()))
     }
@@ -119,6 +125,10 @@ impl Reader {
                     nodes: entry.hosts(&["clusternodes"])?,
                     reason: entry.text(&["reason"]).unwrap_or_default(),
                 };
+                // Without it, a node's outage would pass for the whole cluster's.
+                if !event.is_registration() {
+                    entry.require(&["nodename"], "NodeName")?;
+                }
                 self.facts.of_mut(&cluster).events.push(event);
             }
             List::Reservations => {
@@ -146,7 +156,7 @@ impl Reader {
                     if text.is_empty() {
                         Ok(1.into())
                     } else {
-                        text.replace(',', ".").parse().map_err(|_| Problem::Number)
+                        text.replace(',', ".").parse().map_err(|_| Problem::Decimal)
                     }
                 };
                 let factor: rust_decimal::Decimal = entry.read(&["usagefactor"], factor)?;
@@ -196,9 +206,7 @@ impl Reader {
         let start = entry.read(&["timestart", "start"], |text| {
             Some(self.clock.read(text.as_bytes())?.time()).filter(|&time| time != 0).ok_or(Problem::Time)
         })?;
-        if entry.layout.find(&["timeend", "end"]).is_none() {
-            return Err(Fault::new(entry.row.line as usize, "TimeEnd", b"", Problem::Time));
-        }
+        entry.require(&["timeend", "end"], "End")?;
         let end = entry.read(&["timeend", "end"], |text| Ok(self.clock.read(text.as_bytes())?.time()))?;
         Ok(Span::new(start, if end == 0 { Time::MAX } else { end }))
     }

@@ -68,10 +68,20 @@ pub fn read_facts(text: &str, file: &str, zone: &Zone) -> Result<Facts, Error> {
         add_record(&pairs(line, record), &mut cluster, &mut clock).map_err(|fault| fault.in_file(file))?;
     }
     let mut prefix = "";
-    for line in text.lines().filter(|_| text.contains("Configuration data as of") || text.contains("SLURM_VERSION")) {
-        match line.trim_start_matches([' ', '>']).split_once('=') {
-            Some((key, value)) if key.ends_with(' ') => {
-                keep_setting(cluster.settings.edit(), prefix, key.trim(), value.trim())
+    let is_config = text.contains("Configuration data as of") || text.contains("SLURM_VERSION");
+    let mut lines = text.lines().filter(|_| is_config).map(|line| line.trim_start_matches([' ', '>'])).peekable();
+    while let Some(line) = lines.next() {
+        match line.split_once('=') {
+            Some((key, value)) if key.ends_with(char::is_whitespace) => {
+                // Mail moves a long list to the next line, or breaks it there.
+                let is_rest = |next: &&str| !next.trim().is_empty() && !next.trim().contains(['=', ' ', '\t']);
+                let mut value = value.trim().to_owned();
+                while (value.is_empty() || value.contains(','))
+                    && let Some(rest) = lines.next_if(is_rest)
+                {
+                    value.push_str(rest.trim());
+                }
+                keep_setting(cluster.settings.edit(), prefix, key.trim(), &value)
             }
             _ if line.contains("SlurmDBD configuration") => prefix = "dbd.",
             _ => {}

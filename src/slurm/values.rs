@@ -40,6 +40,12 @@ pub fn duration(cell: &[u8]) -> Result<u32, Problem> {
     (milliseconds(cell)? / 1000).try_into().map_err(|_| Problem::Duration)
 }
 
+/// Whether a duration is like `10:30`, which is minutes and seconds to Slurm, and hours and minutes to a spreadsheet.
+#[inline]
+pub fn is_short(cell: &[u8]) -> bool {
+    cell.iter().filter(|byte| b":-.".contains(byte)).eq(b":")
+}
+
 pub fn milliseconds(cell: &[u8]) -> Result<u64, Problem> {
     let text = trim(cell);
     let parse = || {

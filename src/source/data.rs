@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 
-use super::{Error, some_of, stored};
+use super::{Error, import, some_of, stored};
 use crate::ledger::Ledger;
 use crate::model::resources::UNTYPED;
 use crate::model::{Batch, ClusterFacts, Facts, Field, Fields, Names, Resource, Resources, Span, merge, settle};
@@ -135,6 +135,15 @@ impl Data {
             Runs::Loaded(_) => {
                 self.names.read(Field::Tres).iter().any(|text| Resources::trusted(text).get(resource) > 0)
             }
+        }
+    }
+
+    /// Every resource that some run of the source holds.
+    pub fn resources_seen(&self) -> Vec<Resource> {
+        let of_names = |names: &BTreeSet<String>| names.iter().map(|name| Resource::new(name)).collect();
+        match &self.runs {
+            Runs::Stored { resources, .. } => of_names(resources),
+            Runs::Loaded(_) => of_names(&import::resources_seen(&self.names)),
         }
     }
 

@@ -142,8 +142,10 @@ impl Files {
             |path: &Path| !included.is_empty() && path.canonicalize().is_ok_and(|path| included.contains(&path));
         let (mut survey, mut skipped) =
             (Survey { facts: Facts::default(), notes: Vec::new(), jobs: Vec::new() }, Vec::new());
-        let mut disputed = BTreeSet::new();
-        for ((path, _), found) in paths.iter().zip(found).filter(|((path, _), _)| !is_included(path)) {
+        let (mut disputed, copies) = (BTreeSet::new(), copies(&paths, &found));
+        for ((path, _), found) in
+            paths.iter().zip(found).filter(|((path, _), _)| !is_included(path) && !copies.contains(path))
+        {
             let found = found?;
             disputed.extend(survey.facts.disputes(&found.facts));
             survey.facts.absorb(found.facts);
@@ -156,6 +158,11 @@ impl Files {
                  since a ledger dates them.",
                 some_of(&Vec::from_iter(disputed))
             ));
+        }
+        let copies: Vec<_> =
+            copies.iter().filter(|path| !is_included(path)).map(|path| path.display().to_string()).collect();
+        if !copies.is_empty() {
+            survey.notes.push(format!("Skipped, as a copy of the configuration beside it: {}.", some_of(&copies)));
         }
         if !skipped.is_empty() {
             survey.notes.push(format!("Skipped, as not Slurm output that sledger reads: {}.", some_of(&skipped)));
@@ -189,6 +196,28 @@ impl Files {
         }
         Ok(found)
     }
+}
+
+/// The files of a folder, such as `slurm.conf.old`, that lie beside the configuration of the same cluster.
+fn copies<'a>(paths: &'a [(PathBuf, bool)], found: &[Result<Found, slurm::Error>]) -> BTreeSet<&'a PathBuf> {
+    let all = || {
+        paths
+            .iter()
+            .zip(found)
+            .filter_map(|((path, in_folder), found)| Some((path, found.as_ref().ok().filter(|_| *in_folder)?)))
+    };
+    let mut copies = BTreeSet::new();
+    for (original, own) in all().filter(|(path, _)| path.ends_with("slurm.conf") || path.ends_with("gres.conf")) {
+        let is_copy = |(path, other): &(&PathBuf, &Found)| {
+            let is_named_so = path.as_os_str().as_encoded_bytes().starts_with(original.as_os_str().as_encoded_bytes());
+            is_named_so
+                && *path != original
+                && path.parent() == original.parent()
+                && other.facts.clusters.keys().eq(own.facts.clusters.keys())
+        };
+        copies.extend(all().filter(is_copy).map(|(path, _)| path));
+    }
+    copies
 }
 
 /// Adds `path`, or the files below it, each with whether it was found in a folder.
@@ -248,7 +277,6 @@ pub(super) fn whole_months(span: Span, question: &Question) -> Span {
 
 impl Survey {
     pub(super) fn read_jobs(&mut self, reading: Reading) -> Result<Outcome, Error> {
-        conf::apply_common_gres(&mut self.facts);
         let results: Vec<_> =
             std::mem::take(&mut self.jobs).into_par_iter().with_max_len(1).map(|jobs| jobs.read(reading)).collect();
         let mut outcome = Outcome::default();

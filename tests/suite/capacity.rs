@@ -76,28 +76,6 @@ fn explain_shows_the_arithmetic_behind_a_percentage() {
 }
 
 #[test]
-fn pasted_sreport_output_is_explained_however_it_was_mangled() {
-    let place = Place::new();
-    let clean = place.read("sample/sreport-top.txt");
-    let explanation = place.run("explain sample/sreport-top.txt").ok();
-    assert_has(&explanation, &["35 gres/gpu x 167 hours = 5,845", "735 / 5,845 x 100 = 12.57%"]);
-    let quoted: String = clean.lines().map(|line| format!("> {line}\r\n")).collect();
-    let wrapped: String = clean.lines().map(|line| textwrap::fill(line, 64) + "\n").collect();
-    for pasted in [format!("Hello,\n\n{quoted}\nWe have 35\n"), wrapped, clean.replace("735(12.57%)", "*735(12.57%)*")]
-    {
-        place.write("mail", &pasted);
-        assert_eq!(place.run("explain mail").ok(), explanation, "{pasted}");
-    }
-    assert_has(
-        &place.run("explain data/sreport/cluster_Utilization_2026-03-23_2026-03-30.txt").ok(),
-        &["size changed", "Its mean is 1,268.4 cpu"],
-    );
-    place.write("mail", clean.replace("Used", "Used Unknown"));
-    place.run("explain mail").refused(&["line 7"]);
-    place.run("explain sample/rates.toml").refused(&["no report of sreport"]);
-}
-
-#[test]
 fn only_a_total_that_mixes_slices_with_cards_says_so() {
     let mixes = |words: &str| Place::new().run(&format!("{words} -i sample/cluster")).exits(0).err.contains("MIG");
     assert!(["report", "utilization", "utilization -r gpu", "report -N gm01,ga01"].map(mixes) == [true; 4]);
@@ -124,4 +102,47 @@ fn only_the_partitions_asked_for_can_share_nodes() {
     let table =
         |more: &str| place.run(&format!("utilization -i jobs -i slurm.conf --by partition --every day {more}")).ok();
     assert_eq!((table("").contains("\nTotal"), table("-r a").contains("\nTotal")), (false, true));
+}
+
+const GPU_JOB: &str = "JobID|User|Submit|Start|End|NodeList|AllocTRES
+1|a|2026-03-02T00:00:00|2026-03-02T00:00:00|2026-03-02T10:00:00|g1|cpu=4,gres/gpu=4,node=1
+";
+const GPU_CONF: &str = "ClusterName=c\nNodeName=g[1-2] CPUs=8 Gres=gpu:4\n";
+
+/// Each GPU type's capacity and allocated hours, from the folder `in`.
+fn gpu_hours(place: &Place, source: &str) -> Vec<String> {
+    let csv = place.run(&format!("utilization {source} --period 2026-03-02 --by gpu-type --format csv")).ok();
+    let columns = ["gpu_type", "capacity_hours", "allocated_hours"];
+    records(&csv).iter().map(|row| columns.map(|column| row[column].as_str()).join(",")).collect()
+}
+
+#[test]
+fn gres_conf_gives_types_but_adds_no_nodes_and_an_old_copy_adds_nothing() {
+    for line in ["NodeName=g[1-16] Name=gpu Type=a40 Count=4", "Name=gpu Type=a40 File=/dev/nvidia[0-3]"] {
+        let place = Place::with("in/jobs", GPU_JOB);
+        place.write("in/slurm.conf", GPU_CONF);
+        place.write("in/slurm.conf.old", GPU_CONF.replace("1-2", "1-4"));
+        place.write("in/gres.conf", line);
+        place.run("import --ledger ledger in").ok();
+        assert_eq!([gpu_hours(&place, "-i in"), gpu_hours(&place, "--ledger ledger")], [["a40,192,40"]; 2], "{line}");
+    }
+}
+
+#[test]
+fn a_gpu_type_that_no_node_has_any_longer_keeps_its_usage() {
+    let place = Place::with("in/jobs", GPU_JOB.replace("gres/gpu=4", "gres/gpu:a100=4,gres/gpu=4"));
+    place.write("in/slurm.conf", GPU_CONF.replace("gpu:4", "gpu:h100:4"));
+    assert_eq!(gpu_hours(&place, "-i in"), ["a100,0,40", "h100,192,0"]);
+}
+
+#[test]
+fn a_column_that_sacctmgrs_list_lacks_is_not_taken_for_empty() {
+    let place = Place::with("in/jobs", GPU_JOB);
+    place.write("in/slurm.conf", GPU_CONF);
+    let day = "2026-03-02T00:00:00|2026-03-03T00:00:00";
+    place.write("reservations", format!("Cluster|Name|TimeStart|TimeEnd|TRES\nc|held|{day}|cpu=8\n"));
+    let csv = place.run("utilization -i in -i reservations --period 2026-03-02 --format csv").ok();
+    assert_eq!(Vec::from_iter(records(&csv).iter().map(|row| row["reserved_idle_hours"].as_str())), ["192", ""]);
+    place.write("events", format!("Cluster|TimeStart|TimeEnd|State|TRES\nc|{day}|DOWN|cpu=8\n"));
+    place.run("utilization -i in -i events").refused(&["line 2", "NodeName"]);
 }

@@ -39,3 +39,29 @@ fn the_line_that_it_prints_fixes_the_finding() {
     assert_has(&place.read("slurm.conf"), &["gres/scratch"]);
     place.run("doctor -i slurm.conf").ok();
 }
+
+#[test]
+fn a_configuration_is_read_as_slurm_reads_it() {
+    let doctor = |conf: &str| Place::with("conf", conf).run("doctor -i conf --format csv").exits(1).out;
+    let bare = "# JobID,State,Start,End\nSlurmctldHost=head\nNodeName=g CPUs=1 Gres=gpu:1\n";
+    assert_eq!(checks(&doctor(bare)), ["no-slurmdbd", "untracked-gpus"]);
+    assert_has(&doctor("ClusterName=c\nPrivateData=all\n"), &["PrivateData=jobs,usage,users"]);
+    assert_has(&doctor("ClusterName=c\nPrivateData=Job,user\n"), &["PrivateData=jobs,users in"]);
+    let mixed =
+        "NodeName=g CPUs=1 Gres=gpu:a40:1,gpu:t4:1\nPartitionName=p Nodes=g TRESBillingWeights=GRES/gpu:a40=4\n";
+    assert_has(&doctor(mixed), &["gres/gpu:a40=4,GRES/gpu:t4=N"]);
+    let versions = "SLURM_VERSION = 23.11.4\nSlurmDBD configuration:\nSLURMDBD_VERSION = 23.11.1\n";
+    assert_eq!(checks(&doctor(versions)), ["slurm-version"]);
+}
+
+#[test]
+fn a_setting_that_mail_has_wrapped_is_whole() {
+    let place = Place::with("nodes", "NodeName=g CPUs=1 Gres=gpu:a40:1\n");
+    for line in
+        ["AccountingStorageTRES =\ncpu,gres/gpu,gres/gpu:a40", "AccountingStorageTRES\t= cpu,gres/g\npu,gres/gpu:a40"]
+    {
+        place.write("config", format!("SLURM_VERSION = 23.11.4\n{line}\nClusterName = c\n"));
+        let outcome = place.run("doctor -i nodes -i config").exits(0);
+        assert!(!outcome.err.contains("untracked-gpus"), "{}", outcome.err);
+    }
+}

@@ -124,3 +124,22 @@ fn what_is_ambiguous_or_cut_off_is_refused() {
     place.run("-i cut.json").refused(&["cut.json", "cut off"]);
     place.run("-i data/awkward-24.11/sacct-truncated.txt --tres gpu").refused(&["cut off", "sacct -a -D -P"]);
 }
+
+#[test]
+fn a_spreadsheets_short_durations_and_dates_are_read_only_where_they_are_certain() {
+    let report = |[start, end, elapsed]: [&str; 3], options: &str| {
+        let place = Place::with("jobs", format!("JobID,NCPUS,Start,End,Elapsed\n1,1,{start},{end},{elapsed}\n"));
+        place.run(&format!("-i jobs --by job --every day --tres cpu --unit minutes --format csv {options}"))
+    };
+    let cases = [
+        (["3/14/2026 0:00", "3/14/2026 10:00", "10:00"], "", "2026-03-14,1,600"),
+        (["2026-03-14T00:00:00", "2026-03-14T10:00:00", "10:00"], "", "2026-03-14,1,600"),
+        (["2026-03-14T00:00:00", "2026-03-14T00:12:00", "10:00"], "", "2026-03-14,1,10"),
+        (["03.04.26 00:00:00", "03.04.26 01:00:00", "01:00:00"], "", "2026-04-03,1,60"),
+        (["03.04.26 00:00:00", "03.04.26 01:00:00", "01:00:00"], "--date-order mdy", "2026-03-04,1,60"),
+        (["26-03-14 00:00:00", "26-03-14 01:00:00", "01:00:00"], "--date-order ymd", "2026-03-14,1,60"),
+    ];
+    cases.into_iter().for_each(|(job, options, row)| assert_eq!(rows(&report(job, options).ok()), [row]));
+    report(["3/14/2026 0:00", "3/14/2026 12:00", "10:00"], "").refused(&["Elapsed", "h:mm:ss"]);
+    report(["26-03-14 00:00:00", "26-03-14 01:00:00", "01:00:00"], "").refused(&["--date-order"]);
+}

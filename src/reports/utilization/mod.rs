@@ -218,11 +218,20 @@ fn remarks(question: &Question, data: &Data, groups: &[Group], lines: &Lines, ov
         (any(|series| series.is_estimated), notes::ESTIMATE),
         (
             any(|series| series.is_reserved_unknown),
-            "Reserved and idle time are empty where a reservation holds nodes of unknown size. Add slurm.conf.",
+            "Reserved and idle time are empty where a reservation's nodes or their size are unknown. Add slurm.conf, and list reservations with NodeNames.",
         ),
         (
             !knows(|cluster| !cluster.events.is_empty()),
             "There are no cluster events, so the size is taken as constant and outages count as idle. Add `sacctmgr -P show event All_Time`.",
+        ),
+        (
+            knows(|cluster| {
+                cluster
+                    .events
+                    .iter()
+                    .any(|event| event.is_registration() && event.resources.is_empty() && event.nodes.is_empty())
+            }),
+            "The cluster events have no TRES, so the size is taken as constant. Add TRES and ClusterNodes to sacctmgr's format=.",
         ),
         (
             question.capacity.is_some()

@@ -82,14 +82,17 @@ impl Times {
             (Some(column), _) => {
                 let seconds = |cell: Cell| match cell.exactly() {
                     Some(text) if *text == *b"00:00:00" => 0,
+                    _ if values::is_short(cell.bytes()) => u32::MAX,
+
                     _ => values::duration(cell.bytes()).unwrap_or(u32::MAX),
                 };
                 cells.column(&jobs.rows, column).map(seconds).collect()
             }
             (None, Some(column)) => {
-                let missing = |(job, row)| {
+                let missing = |(job, row): (usize, &Row)| {
                     let (held, elapsed) = (Time::saturating_sub(end[job], start[job]), duration(row, column));
-                    if elapsed == u32::MAX || held.abs_diff(elapsed) == 3600 {
+                    let is_doubtful = || held.abs_diff(elapsed) == 3600 || values::is_short(cells.get(*row, column));
+                    if elapsed == u32::MAX || (held != elapsed && is_doubtful()) {
                         u32::MAX
                     } else {
                         held.saturating_sub(elapsed)
@@ -154,13 +157,24 @@ impl Times {
         let coarse = [start, end].iter().any(|stamp| matches!(stamp, Stamp::At { coarse: true, .. }));
         let is_plain = |stamp: Stamp| matches!(stamp, Stamp::At { earlier, later, .. } if earlier == later);
         // Elapsed is not needed where Start, End and Suspended tell everything.
-        let needs_elapsed = !never_ran && (coarse || columns.suspended.is_none() || !is_plain(start) || !is_plain(end));
+        let is_short = |column| values::is_short(cells.optional(row, column));
+        let needs_elapsed = !never_ran
+            && (coarse
+                || columns.suspended.is_none()
+                || is_short(columns.suspended)
+                || !is_plain(start)
+                || !is_plain(end));
         let elapsed = if needs_elapsed { duration(columns.elapsed)? } else { None };
         if never_ran || (start == Stamp::Blank && elapsed == Some(0)) {
             (times.end, times.marks) = (end.time(), if marks == PENDING && end.time() != 0 { mark::SLICE } else { 0 });
             return Ok(times);
         }
-        let suspended = duration(columns.suspended)?;
+        let durations =
+            [(elapsed, is_short(columns.elapsed)), (duration(columns.suspended)?, is_short(columns.suspended))];
+        let length = (start.time() != 0 && end.time() != 0).then(|| end.time().saturating_sub(start.time()));
+        let doubted = columns.elapsed.filter(|_| is_short(columns.elapsed)).or(columns.suspended).unwrap_or(0);
+        let [elapsed, suspended] = settle_units(durations, length, coarse).ok_or((doubted, Problem::ShortDuration))?;
+
         let held = elapsed.map(|elapsed| elapsed.saturating_add(suspended.unwrap_or(0)));
         jobs.remarks.coarse |= coarse;
 
@@ -211,6 +225,24 @@ impl Times {
         let month = crate::model::Zone::UTC.civil(end).month();
         elapsed.is_some_and(|elapsed| end.saturating_sub(start).abs_diff(elapsed) == 3600)
             && matches!(month, 3 | 4 | 10 | 11)
+    }
+}
+
+/// Elapsed and Suspended, each with whether it is short, in the units that agree with the run's `length`.
+fn settle_units(durations: [(Option<u32>, bool); 2], length: Option<u32>, coarse: bool) -> Option<[Option<u32>; 2]> {
+    let as_slurms = durations.map(|(seconds, _)| seconds);
+    let as_sheets = durations.map(|(seconds, is_short)| Some(seconds?.saturating_mul(if is_short { 60 } else { 1 })));
+    let total = |reading: [Option<u32>; 2]| reading.into_iter().flatten().fold(0, u32::saturating_add);
+    // A spreadsheet drops the seconds of each of the figures.
+    let slack = 120;
+    match length {
+        _ if as_slurms == as_sheets => Some(as_slurms),
+        Some(length) if total(as_sheets) >= length.saturating_add(slack) => Some(as_slurms),
+        Some(length) if as_slurms[0].is_some() && total(as_slurms) == length => Some(as_slurms),
+        Some(length) if as_sheets[0].is_some() && total(as_sheets).abs_diff(length) < slack => {
+            Some([Some(length.saturating_sub(as_sheets[1].unwrap_or(0))), as_sheets[1]])
+        }
+        _ => (!coarse).then_some(as_slurms),
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::intervals::Intervals;
 use super::pool::Pool;
 use crate::model::facts::{Event, Reservation};
+use crate::model::nodes::installed;
 use crate::model::{ClusterFacts, Field, Map, Periods, Resource, Resources, Set, Span, Time, hostlist};
 use crate::source::Data;
 use crate::usage::{Error, shares};
@@ -86,6 +87,16 @@ impl<'a> Layout<'a> {
         Some(if self.stretch(time).nodes.as_ref().is_none_or(|nodes| nodes.contains(node)) { size } else { nothing() })
     }
 
+    /// Whether a reservation whose nodes are not known may hold some of `resource`, in all or on certain nodes.
+    pub fn has_unplaced_hold(&self, resource: &Resource, on_certain_nodes: bool) -> bool {
+        let is_unplaced = |reservation: &Reservation| {
+            reservation.nodes.is_empty()
+                && reservation.resources.get(&Resource::CPU) > 0
+                && (on_certain_nodes || reservation.resources.get(resource) == 0)
+        };
+        resource.is_on_nodes() && self.holds.get("").into_iter().flatten().any(|hold| is_unplaced(hold.reservation))
+    }
+
     pub fn gpu_label(&self, node: &str) -> String {
         self.facts.node(node, self.window.end).map_or("", Resources::gpu_label).to_owned()
     }
@@ -144,8 +155,9 @@ fn stretch(
         };
     }
     let named = registration.map(|event| hostlist::hosts(&event.nodes)).filter(|nodes| !nodes.is_empty());
-    let nodes: Option<Set<String>> =
-        named.map(Set::from_iter).or_else(|| listed.map(|nodes| nodes.keys().cloned().collect()));
+    let nodes: Option<Set<String>> = named
+        .map(Set::from_iter)
+        .or_else(|| listed.map(|nodes| installed(nodes).map(|(name, _)| name.clone()).collect()));
 
     let sizes: Vec<&Resources> = nodes.iter().flatten().filter_map(|node| facts.node(node, span.start)).collect();
     let mut summed = Resources::default();
@@ -156,6 +168,7 @@ fn stretch(
         summed.add(Resource::NODE, 1);
     }
     let (mut size, source) = match (registration, listed) {
+        (Some(event), Some(_)) if event.resources.is_empty() => (Resources::default(), "the node list"),
         (Some(event), _) => (event.resources.clone(), "cluster events"),
         (None, Some(_)) => (Resources::default(), "the node list"),
         (None, None) => (Resources::unknown(), "--capacity"),

@@ -86,11 +86,15 @@ impl Survey<'_> {
         Cut { by_node: true, by_gpu_type: false }.fields(&meter, facts) | reserved
     }
 
-    fn columns(&self, facts: &Facts) -> Vec<Column> {
+    fn columns(&self, data: &Data) -> Vec<Column> {
+        // Runs may have held a type that no node has any longer.
+        let (facts, held) = (&data.facts, if self.by_type() { data.resources_seen() } else { Vec::new() });
+
         let registered =
             facts.all().flat_map(|cluster| &cluster.events).map(|event| &event.resources).chain(self.given);
         let mut types: Vec<&str> = registered.flat_map(Resources::typed_gpus).map(|(gpu_type, _)| gpu_type).collect();
         types.extend(facts.all().flat_map(|cluster| cluster.gpu_types()).chain([UNTYPED]));
+        types.extend(held.iter().filter_map(Resource::gpu_type));
         types.sort_unstable();
         types.dedup();
         let expand = |(asked, resource): (usize, &Resource)| match *resource == Resource::GPU && self.by_type() {
@@ -102,7 +106,7 @@ impl Survey<'_> {
 
     /// Capacity alone.
     pub fn capacity(&self, data: &Data, periods: &Periods) -> Result<Table, Error> {
-        self.lay_out(data, periods, &self.columns(&data.facts), &Intervals::default())
+        self.lay_out(data, periods, &self.columns(data), &Intervals::default())
     }
 
     /// Capacity and what became of it, and the resources whose use is unknown. `intervals` are collected if need be.
@@ -112,7 +116,7 @@ impl Survey<'_> {
         periods: &Periods,
         intervals: &mut Intervals,
     ) -> Result<(Table, Vec<usize>), Error> {
-        let columns = self.columns(&data.facts);
+        let columns = self.columns(data);
         let meter = Counts { resources: columns.iter().map(|column| column.resource.clone()).collect(), bounds: false };
         if !intervals.serve(&meter.resources, periods.window()) {
             // The old ones go first, since they may be large.
@@ -255,6 +259,7 @@ impl Survey<'_> {
         {
             return;
         }
+        series.is_reserved_unknown |= reservation.is_none() && layout.has_unplaced_hold(&column.resource, sums_nodes);
         let mut partitions = if self.by_partition() { layout.partitions_of(&pool.name) } else { vec![""] };
         partitions.retain(|partition| passes(&self.filters.partitions, partition));
         partitions.truncate(if self.by.contains(&Group::Partition) { usize::MAX } else { 1 });
