@@ -116,6 +116,8 @@ pub mod mark {
     pub const OPEN: u32 = 8;
     /// Open in the database, but no longer running.
     pub const RUNAWAY: u32 = 16;
+    /// Its AssocID is zero: its user had no association with its account then.
+    pub const UNASSOCIATED: u32 = 32;
 }
 
 /// A set of fields.

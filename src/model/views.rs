@@ -123,6 +123,10 @@ fn join_times(run: &mut Run, views: &[Run], names: &Names) {
 
     run[Field::Slices] = if kept.len() > 1 { names.intern(Field::Slices, &slices.to_string()) } else { 0 };
     run[Field::Marks] = marked(mark::RESIZED) | marked(mark::VAGUE);
+    // A job can gain an association while it waits or runs.
+    if views.iter().any(|view| view.is(mark::UNASSOCIATED) && view.is_final() == ended) {
+        run[Field::Marks] |= mark::UNASSOCIATED;
+    }
     (run[Field::Start], run[Field::Seen], run[Field::Suspended]) = (0, 0, 0);
     let Some(span) = kept.iter().map(|slice| slice.span).reduce(Span::hull) else {
         run[Field::Marks] |= if ended { 0 } else { marked(mark::SLICE) };

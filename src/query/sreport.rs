@@ -81,3 +81,6 @@ pub struct Request {
 pub fn abbreviates(word: &str, name: &str, least: usize) -> bool {
     word.len() >= least.min(name.len()) && name.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
 }
+
+/// The row of a job report for the jobs that have no account.
+pub const NO_ACCOUNT: &str = "(null)";

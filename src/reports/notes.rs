@@ -139,11 +139,18 @@ pub fn of_unknown_payers(data: &Data, window: Span) -> Option<String> {
     let mut names = BTreeSet::new();
     for (name, cluster) in &data.facts.clusters {
         let reservations = cluster.reservations.iter().filter(|row| row.span.overlaps(window));
-        names.extend(reservations.filter(|row| rollup::payers(row, name, cluster).0.is_empty()).map(|row| &row.name));
+        names.extend(
+            reservations
+                .filter(|row| {
+                    rollup::payers(row, name, cluster).0.len()
+                        < row.associations.iter().filter(|&&id| id > 0).count().max(1)
+                })
+                .map(|row| &row.name),
+        );
     }
     (!names.is_empty()).then(|| {
         format!(
-            "The idle time of reservation {} is left out, as its accounts and users are unknown. List reservations with Associations, and associations with ID.",
+            "Idle time of reservation {} is left out, as not all who may use it are known. List reservations with Associations, and associations with ID and `withdeleted`.",
             some_of(&Vec::from_iter(names))
         )
     })

@@ -24,12 +24,14 @@ pub struct Holder {
     pub partition: String,
 }
 
-/// What the rollup charges and sledger does not.
+/// What the rollup charges and sledger does not, or the reverse.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Extra {
     IdleReservation,
     ResizeOverlap,
     Runaway,
+    /// Negative.
+    NoAssociation,
 }
 
 /// Resource-seconds of each resource, with some of the jobs or reservations behind them.
@@ -68,6 +70,11 @@ impl Amounts {
         self.remember(record.example());
     }
 
+    pub fn negated(mut self) -> Amounts {
+        self.seconds.iter_mut().for_each(|seconds| *seconds = -*seconds);
+        self
+    }
+
     pub fn absorb(&mut self, other: &Amounts) {
         other.seconds.iter().enumerate().for_each(|(resource, seconds)| *self.at(resource) += seconds);
         other.jobs.iter().for_each(|&job| self.remember(Some(job)));
@@ -102,6 +109,13 @@ impl Charges {
     #[inline(never)]
     fn add_oddities(&mut self, record: &Record, rollup: &Rollup, overlap: Span) {
         let (held, inside) = (record.held, record.held.clip(rollup.window));
+        self.runs.seconds.resize(record.counts.len(), 0);
+        record.take_off_pauses(&mut self.runs.seconds, inside);
+        if !record.has_association() {
+            let mut lost = Amounts::default();
+            lost.add(record, inside);
+            return self.extras.entry(Extra::NoAssociation).or_default().absorb(&lost.negated());
+        }
         for (extra, span) in [(Extra::ResizeOverlap, overlap), (Extra::Runaway, record.afterlife())] {
             if span.overlaps(rollup.window) {
                 self.extras.entry(extra).or_default().add(record, span.clip(rollup.window));
@@ -112,9 +126,6 @@ impl Charges {
             *self.runs.at(rollup.resources.len() - 1) += i128::from(record.batch.wide(Field::Energy, record.row));
         }
         if record.suspension.is_some() && !inside.is_empty() {
-            self.runs.seconds.resize(record.counts.len(), 0);
-            record.take_off_pauses(&mut self.runs.seconds, inside);
-
             let (all, assumed) = (record.suspended(held), record.suspended(inside));
             let possible = [all.min(inside.seconds()), all.saturating_sub(held.seconds() - inside.seconds())];
             for (side, possible) in possible.into_iter().enumerate().filter(|&(_, possible)| possible != assumed) {

@@ -13,25 +13,30 @@ use crate::usage::Error;
 pub struct Size {
     pub cluster: String,
     pub account: String,
+    pub has_association: bool,
     pub cpus: u64,
+
     pub records: i128,
     /// Of the rollup's first resource, less all suspended time.
     pub seconds: i128,
 }
 
 pub fn sizes(rollup: &Rollup) -> Result<Vec<Size>, Error> {
-    let visit = |sums: &mut Map<(u32, u32, u64), (i128, i128)>, record: &Record| {
+    let visit = |sums: &mut Map<(u32, u32, bool, u64), (i128, i128)>, record: &Record| {
         let inside = record.stored().clip(rollup.window);
         let elapsed = inside.seconds() - record.suspended(inside);
         if elapsed > 0 {
-            let sum = sums.entry((record.get(Field::Cluster), record.get(Field::Account), record.cpus)).or_default();
+            let sum = sums
+                .entry((record.get(Field::Cluster), record.get(Field::Account), record.has_association(), record.cpus))
+                .or_default();
             *sum = (sum.0 + 1, sum.1 + i128::from(record.counts[0]) * i128::from(elapsed));
         }
     };
     let text = |field, id| rollup.data.names.text(field, id);
-    let size = |((cluster, account, cpus), (records, seconds))| Size {
+    let size = |((cluster, account, has_association, cpus), (records, seconds))| Size {
         cluster: text(Field::Cluster, cluster),
         account: text(Field::Account, account),
+        has_association,
         cpus,
         records,
         seconds,

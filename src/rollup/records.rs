@@ -75,6 +75,12 @@ impl<'a> Record<'a> {
         Span::new(self.overlap().start.min(self.held.start), self.afterlife().end)
     }
 
+    /// As far as the record itself tells. Its association may have been deleted or added since.
+    #[inline]
+    pub fn has_association(&self) -> bool {
+        self.is_plain || self.get(Field::Marks) & mark::UNASSOCIATED == 0
+    }
+
     pub fn suspended(&self, span: Span) -> u32 {
         self.suspension.filter(|_| !span.is_empty()).map_or(0, |suspension| suspension.within(span))
     }

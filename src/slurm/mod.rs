@@ -30,5 +30,5 @@ pub const MAX_RECORD: usize = 16 << 20;
 
 /// The export that answers every question. It has no column that users write, so nobody can forge a record.
 pub const EXPORT_COMMAND: &str = "SLURM_TIME_FORMAT=%s sacct -a -D -P --noconvert -S START -E END -o Cluster,JobID,\
-JobIDRaw,User,Account,Partition,QOS,Reservation,ReservationId,State,Submit,Eligible,Start,End,ElapsedRaw,Suspended,\
+JobIDRaw,User,Account,AssocID,Partition,QOS,Reservation,ReservationId,State,Submit,Eligible,Start,End,ElapsedRaw,Suspended,\
 Timelimit,NodeList,AllocTRES,ReqTRES,TotalCPU,MaxRSS,TRESUsageInTot,ConsumedEnergyRaw";

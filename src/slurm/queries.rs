@@ -71,6 +71,8 @@ pub fn jobs(client: &Client, records: Records, narrowing: &[String], reading: Re
         Field::ReqTres,
     ];
     columns.extend(plain.into_iter().filter(|&field| fields.has(field)).map(column_name));
+    // Only sreport's arithmetic depends on it, and that needs Eligible too.
+    columns.extend(fields.has(Field::Eligible).then_some("AssocID"));
     columns.extend(fields.has(Field::CpuUsed).then_some("TotalCPU"));
     columns.extend(fields.has(Field::Energy).then_some("ConsumedEnergyRaw"));
     if fields.has(Field::PeakMemory) || fields.has(Field::GpuBusy) {

@@ -243,6 +243,15 @@ impl Data {
             let gaps: Vec<String> = self.gaps.iter().map(|&gap| question.calendar.zone.plain_span(gap)).collect();
             self.notes.push(format!("{NOT_COVERED} {}: {}. Any usage then is missing.", self.origin, some_of(&gaps)));
         }
+        let asked = question.filters.clusters.iter();
+        let absent: Vec<&String> = asked.filter(|&name| !self.facts.clusters.contains_key(name)).collect();
+        if !absent.is_empty() && !self.facts.clusters.is_empty() {
+            self.notes.push(format!(
+                "{NOT_COVERED} {}: cluster {}. Its usage is missing.",
+                self.origin,
+                some_of(&absent)
+            ));
+        }
         if let Some(user) = &self.narrowed {
             self.notes.push(format!(
                 "Only the jobs of {user}, and of accounts that {user} coordinates, are shown: slurmdbd has PrivateData=jobs."

@@ -129,3 +129,41 @@ fn a_record_after_a_resize_counts_in_no_window_that_ends_before_it() {
         }
     }
 }
+
+const TWO_JOBS: &str = "Cluster|JobID|User|Account|AssocID|Submit|Start|End|AllocTRES
+c|1|a|x|0|2026-03-01T01:00:00|2026-03-01T01:00:00|2026-03-01T01:10:00|cpu=1,node=1
+c|2|a|x|7|2026-03-01T05:00:00|2026-03-01T05:00:00|2026-03-01T05:04:00|cpu=1,node=1
+";
+
+#[test]
+fn a_job_from_before_its_association_is_left_out_and_is_not_taken_for_a_gap_in_the_rollup() {
+    let place = Place::with("jobs", TWO_JOBS);
+    place.write("sreport", printed(&["x|a|4"]).replace("23:59:59 (86400", "22:59:59 (82800"));
+    place.run("import --ledger ledger jobs").ok();
+    for source in ["-i jobs", "--ledger ledger"] {
+        let causes = place.run(&format!("reconcile {source} --sreport sreport --format csv")).ok();
+        assert_eq!(rows(&causes), ["x,a,cpu,no-association,-600"]);
+        let top =
+            place.run(&format!("{source} sreport -nP user top start=2026-03-01 end=2026-03-02 format=Login,Used"));
+        assert_eq!(top.ok(), "a|4\n");
+    }
+    place.write("jobs", TWO_JOBS.replace("|0|", "|7|"));
+    assert_eq!(
+        rows(&place.run("reconcile -i jobs --sreport sreport --format csv").exits(1).out),
+        ["x,a,cpu,unexplained,-600"]
+    );
+}
+
+#[test]
+fn what_cannot_be_compared_is_named() {
+    let place = Place::with("jobs", TWO_JOBS.replace("|a|x|0|", "|b|x|8|"));
+    let reconcile = |words: &str, options: &str| {
+        place.write("sreport", place.run(&format!("-i jobs sreport {words} start=2026-03-01 end=2026-03-02")).ok());
+        place.run(&format!("reconcile -i jobs --sreport sreport {options}"))
+    };
+    assert_has(&reconcile("cluster UserUtilizationByAccount users=a", "").exits(0).err, &["Not compared", "jobs of b"]);
+    assert_has(&reconcile("user top", "-M c,d").exits(0).err, &["Not covered by jobs: cluster d"]);
+    reconcile("cluster AccountUtilizationByUser format=Account,Used", "").refused(&["Login"]);
+    reconcile("user top", "--period 2026-02").refused(&["another window"]);
+    reconcile("-T cpu,energy user top", "").ok();
+}

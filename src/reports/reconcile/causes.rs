@@ -76,7 +76,7 @@ impl Line {
 }
 
 /// sledger's own figures, from the kernel.
-fn counted(case: &Case, window: Span, filters: &Filters) -> Result<BTreeMap<Holder, Amounts>, Error> {
+pub fn counted(case: &Case, window: Span, filters: &Filters) -> Result<BTreeMap<Holder, Amounts>, Error> {
     let (data, by) = (case.rollup.data, [Field::Cluster, Field::Account, Field::User]);
     let meter = Counts { resources: case.rollup.resources.to_vec(), bounds: false };
     let mut all: BTreeMap<Holder, Amounts> = BTreeMap::new();
@@ -121,6 +121,11 @@ fn attempt(case: &Case, wanted: &Filters, honoured: &Filters) -> Result<Vec<Line
     let holders: BTreeSet<&Holder> = charges.keys().chain(counts.iter().flat_map(BTreeMap::keys)).collect();
     let mut rows = Rows::new(case, &holders)?;
     let homeless = evidence::without_association(case, &rows, &charges);
+    let strays = evidence::strays(case, &rows, &charges);
+    for (&place, amounts) in &strays {
+        let entry = &mut rows.entries[place];
+        entry.is_stray = (entry.seconds[0] - amounts.get(0)).abs() <= case.tolerance(entry.roundings);
+    }
     let mut place_of = |holder: &Holder| match rows.printed(holder, case) {
         _ if homeless.contains(&(&holder.cluster, &holder.account, &holder.user)) => {
             Some(rows.add_missing(holder, case))
@@ -142,6 +147,9 @@ fn attempt(case: &Case, wanted: &Filters, honoured: &Filters) -> Result<Vec<Line
         line.claim(Cause::FilterIgnored, (0..width).map(|index| unfiltered.get(index) - ours.get(index)), &none);
         line.claim(Cause::WindowRounding, (0..width).map(|index| rounded.get(index) - unfiltered.get(index)), &none);
     }
+    for (place, amounts) in &strays {
+        lines[*place].charges.extras.entry(Extra::NoAssociation).or_default().absorb(amounts);
+    }
     for line in &mut lines {
         let (holder, charges) = (line.entry.holder.clone(), line.charges.clone());
         if homeless.contains(&(&holder.cluster, &holder.account, &holder.user)) {
@@ -154,6 +162,7 @@ fn attempt(case: &Case, wanted: &Filters, honoured: &Filters) -> Result<Vec<Line
                 Extra::IdleReservation => Cause::IdleReservation,
                 Extra::ResizeOverlap => Cause::ResizeOverlap,
                 Extra::Runaway => Cause::Runaway,
+                Extra::NoAssociation => Cause::NoAssociation,
             };
             line.claim(cause, amounts.seconds.iter().copied(), amounts);
         }
@@ -245,7 +254,11 @@ fn claim_unrolled(case: &Case, places: &BTreeMap<&Holder, usize>, lines: &mut Ve
     let shortfall = |gap: Span| Ok(without(gap)?.iter().map(|line| -line.rest(0)).sum::<i128>());
     for (gap, is_proven) in evidence::unrolled(case, shortfall)? {
         let tried = without(gap)?;
-        if is_proven || is_right(&tried) {
+        // Sums are rarely missing from the start of a window, and one row that lacks its first job would fit that.
+        let rows = tried.iter().filter(|line| line.causes.contains_key(&Cause::NotRolledUp)).count();
+        let is_likely =
+            gap.end == case.rollup.window.end || rows > 1 || case.live.is_some() || evidence::sums_are_purged(case);
+        if is_proven || (is_likely && is_right(&tried)) {
             *lines = tried;
             break;
         }

@@ -7,7 +7,7 @@ use super::{Case, fetch};
 use crate::model::{Batch, Every, Field, Fields, Periods, Resource, Span, Time};
 use crate::query::sreport::Kind;
 use crate::reports::Error;
-use crate::rollup::{self, Charges, Holder};
+use crate::rollup::{self, Amounts, Charges, Extra, Holder};
 
 /// The cluster, account and user of the jobs that sreport has no row for, because they have no association.
 pub fn without_association<'a>(
@@ -46,6 +46,26 @@ pub fn without_association<'a>(
         }
     }
     homeless
+}
+
+/// What jobs with no association add to the rows of a job report, where sreport puts them by their account's name.
+pub fn strays(case: &Case, rows: &Rows, charges: &BTreeMap<Holder, Charges>) -> BTreeMap<usize, Amounts> {
+    let mut strays: BTreeMap<usize, Amounts> = BTreeMap::new();
+    for (holder, charges) in charges.iter().filter(|_| case.report.kind == Kind::SizesByAccount) {
+        if let Some(lost) = charges.extras.get(&Extra::NoAssociation)
+            && let Some(place) = rows.of_account(&holder.cluster, holder.account.clone())
+        {
+            strays.entry(place).or_default().absorb(&lost.clone().negated());
+        }
+    }
+    strays
+}
+
+/// Whether slurmdbd may have purged old sums of its rollup.
+pub fn sums_are_purged(case: &Case) -> bool {
+    let mut settings =
+        case.rollup.data.facts.all().filter_map(|cluster| cluster.settings.latest()?.get("dbd.PurgeUsageAfter"));
+    settings.any(|setting| setting.starts_with(|c: char| c.is_ascii_digit()))
 }
 
 /// Whether slurmdbd purges jobs as old as the window, and those are gone. Slurm 22.05 goes by Submit, and 24.11 by End.

@@ -8,12 +8,13 @@ mod rows;
 use itertools::Itertools;
 
 use super::{Document, Error, spelling};
+use crate::model::time::HOUR;
 use crate::model::{Resource, Span};
 use crate::query::sreport::Kind;
 use crate::query::{self, Needs, Question};
 use crate::rollup::{self, Rollup};
 use crate::slurm::queries;
-use crate::slurm::sreport::Printed;
+use crate::slurm::sreport::{Printed, Row};
 use crate::source::{self, Data, Live, Source};
 use crate::usage::Selector;
 
@@ -47,6 +48,13 @@ pub fn reconcile(source: &Source, figures: Figures, question: &Question) -> Resu
         .as_ref()
         .map_or_else(|| rollup::window(Some(asked.start), Some(asked.end), calendar, now), |report| report.window);
 
+    if asked.start.abs_diff(window.start) > HOUR || asked.end.saturating_add(HOUR) < window.end {
+        return Err(query::Error::Conflict(
+            "this report is of another window. Leave out --period, --start and --end, or run sreport again",
+        )
+        .into());
+    }
+
     let mut clusters = question.filters.of_clusters();
     if let Some(report) = printed.as_ref().filter(|_| clusters.clusters.is_empty()) {
         let named: std::collections::BTreeSet<String> =
@@ -72,12 +80,7 @@ pub fn reconcile(source: &Source, figures: Figures, question: &Question) -> Resu
         )?,
     };
     if !is_complete {
-        resources.clear();
-        for printed in Vec::from_iter(report.rows.iter().map(|row| row.resource.clone()).unique()) {
-            let whole = spelling::whole_resource(&printed, &data)?;
-            report.rows.iter_mut().filter(|row| row.resource == printed).for_each(|row| row.resource = whole.clone());
-            resources.push(whole);
-        }
+        resources = printed_resources(&mut report, &data)?;
     }
     if resources.len() > 60 || resources.contains(&Resource::ENERGY) {
         return Err(query::Error::Conflict(
@@ -116,10 +119,45 @@ fn one_report(mut reports: Vec<Printed>) -> Result<Printed, query::Error> {
         {
             "some figures of this report are cut off. Run sreport again with -P"
         }
+        [only] if only.rows.first().is_some_and(|row| key_columns(only.kind).iter().any(|column| !row.has(column))) => {
+            "the rows of this report cannot be told apart. Run sreport again with Account and Login in its format="
+        }
         [_] => return Ok(reports.remove(0)),
         _ => "--sreport takes one report at a time, and this file has several",
     };
     Err(query::Error::Conflict(problem))
+}
+
+/// The resources of a report that can be compared. Its rows get their whole names, and those of others are dropped.
+fn printed_resources(report: &mut Printed, data: &Data) -> Result<Vec<Resource>, Error> {
+    // `-T ALL` also lists readings, and resources that no job holds.
+    let is_used = |row: &&Row| row.figures.iter().any(|figure| figure.amount != Some(0));
+    let used: Vec<Resource> = report.rows.iter().filter(is_used).map(|row| row.resource.clone()).unique().collect();
+    let is_idle = |resource: &Resource| {
+        !used.contains(resource) && !resource.name().ends_with('+') && data.check_recorded(resource).is_err()
+    };
+    let all = report.rows.iter().map(|row| row.resource.clone()).unique();
+    let dropped: Vec<Resource> = all.filter(|resource| *resource == Resource::ENERGY || is_idle(resource)).collect();
+    if report.rows.iter().any(|row| !dropped.contains(&row.resource)) {
+        report.rows.retain(|row| !dropped.contains(&row.resource));
+    }
+
+    let mut resources = Vec::new();
+    for printed in Vec::from_iter(report.rows.iter().map(|row| row.resource.clone()).unique()) {
+        let whole = spelling::whole_resource(&printed, data)?;
+        report.rows.iter_mut().filter(|row| row.resource == printed).for_each(|row| row.resource = whole.clone());
+        resources.push(whole);
+    }
+
+    Ok(resources)
+}
+
+fn key_columns(kind: Kind) -> &'static [&'static str] {
+    match kind {
+        Kind::AccountUtilizationByUser => &["account", "login"],
+        Kind::SizesByAccount => &["account"],
+        _ => &["login"],
+    }
 }
 
 fn default_resources(data: &Data) -> Vec<Resource> {

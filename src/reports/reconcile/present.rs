@@ -1,16 +1,17 @@
 //! The reconciliation as tables and sentences.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Case;
-use super::causes::{Cause, Line};
+use super::causes::{self, Cause, Line};
 use crate::model::{JobId, Resource, Time};
+use crate::query::sreport::Kind as Report;
 use crate::query::{Filters, Question};
 use crate::reports::number::exact;
 use crate::reports::{Audience, Cell, Column, Document, Error, Kind, Row, Table, notes};
-use crate::rollup::{self, Amounts, Rollup, SacctSum};
+use crate::rollup::{self, Amounts, Holder, Rollup, SacctSum};
 use crate::row;
-use crate::source::counted;
+use crate::source::{counted, some_of};
 
 /// People are shown no more rows than this.
 const SHOWN: usize = 30;
@@ -30,7 +31,7 @@ const CAUSES: [(&str, &str); 12] = [
         "runaway",
         "These jobs have no End in the database, so sreport counts them for ever. sledger stops at their time limit. `sacctmgr show runawayjobs` repairs them.",
     ),
-    ("window-rounding", "sreport moves the window to whole hours."),
+    ("window-rounding", "sreport moves the window to whole hours, and ends it no later than when it runs."),
     ("unit-rounding", "sreport rounds each figure to its unit. With -t Seconds it does not."),
     (
         "not-rolled-up",
@@ -38,7 +39,7 @@ const CAUSES: [(&str, &str); 12] = [
     ),
     (
         "no-association",
-        "These jobs belong to no association, so sreport has no row for them. Add the users with sacctmgr; sreport will count their later jobs.",
+        "These jobs had no association, so sreport leaves them out, or puts them in a job report by their account's name alone. Add the users with sacctmgr; sreport will count their later jobs.",
     ),
     (
         "purged-jobs",
@@ -54,7 +55,7 @@ const CAUSES: [(&str, &str); 12] = [
     ),
     (
         "unexplained",
-        "Nothing in the jobs, reservations or settings accounts for this. The source may lack jobs or reservations, be in another time zone, or the sums in the database are wrong; `sacctmgr rollup` makes them again.",
+        "Nothing in the jobs, reservations or settings accounts for this. If sreport had filters, give the same here. The source may lack jobs, reservations or deleted associations, be in another time zone, or the sums in the database are wrong; `sacctmgr rollup` makes them again.",
     ),
 ];
 
@@ -65,9 +66,10 @@ pub fn document(case: &Case, lines: &[Line]) -> Result<Document, Error> {
         Document::on("reconcile", format!("sreport beside sledger, in {}", unit.name()), question, case.asked);
     document.subtitles.push(format!("sreport: {}, {}", case.report.title, zone.plain_span(case.report.window)));
     document.notes = case.rollup.data.notes.iter().cloned().chain(notes::of_banner(&case.report, zone)).collect();
-    let reads_rollup = case.report.kind != crate::query::sreport::Kind::SizesByAccount;
+    let reads_rollup = case.report.kind != Report::SizesByAccount;
     document.notes.extend(notes::of_unknown_payers(case.rollup.data, case.rollup.window).filter(|_| reads_rollup));
-    let mut lines: Vec<&Line> = lines.iter().filter(|line| is_asked(case, line)).collect();
+    document.notes.extend(of_users_left_out(case, lines)?);
+    let mut lines: Vec<&Line> = lines.iter().filter(|line| is_asked(case, &line.entry.holder)).collect();
     lines.sort_by(|a, b| a.entry.holder.cmp(&b.entry.holder));
     let cells = || lines.iter().flat_map(|&line| (0..resources.len()).map(move |resource| (line, resource)));
     // Memory is in GiB here as everywhere, so all amounts are in 1024ths.
@@ -159,10 +161,27 @@ pub fn document(case: &Case, lines: &[Line]) -> Result<Document, Error> {
     Ok(document)
 }
 
+/// A saved report does not show its filters, so a user who has no row in it cannot be judged.
+fn of_users_left_out(case: &Case, lines: &[Line]) -> Result<Option<String>, Error> {
+    if case.is_complete || case.report.kind != Report::UserUtilizationByAccount {
+        return Ok(None);
+    }
+    let listed: BTreeSet<&String> = lines.iter().map(|line| &line.entry.holder.user).collect();
+    let all = causes::counted(case, case.rollup.window, case.rollup.filters)?;
+    let asked = all.keys().filter(|holder| is_asked(case, holder) && !listed.contains(&holder.user));
+    let users = Vec::from_iter(asked.map(|holder| &holder.user).collect::<BTreeSet<_>>());
+    Ok((!users.is_empty()).then(|| {
+        format!(
+            "Not compared, as the report has no row for them: the jobs of {}. If sreport had no filter, it lacks them.",
+            some_of(&users)
+        )
+    }))
+}
+
 /// Whether a row is one of the users and accounts that were asked for.
-fn is_asked(case: &Case, line: &Line) -> bool {
-    let (filters, holder) = (&case.question.filters, &line.entry.holder);
-    case.report.kind == crate::query::sreport::Kind::SizesByAccount
+fn is_asked(case: &Case, holder: &Holder) -> bool {
+    let filters = &case.question.filters;
+    case.report.kind == Report::SizesByAccount
         || ((filters.users.is_empty() || filters.users.contains(&holder.user))
             && filters.has_account(&case.rollup.data.facts, &holder.cluster, &holder.account, Time::MAX))
 }

@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use itertools::Itertools;
-
 use super::Case;
 use crate::model::Time;
 use crate::model::accounts::ROOT;
-use crate::query::sreport::Kind;
+use crate::query::Error::Conflict;
+use crate::query::sreport::{Kind, NO_ACCOUNT};
 use crate::reports::Error;
 use crate::reports::spelling::whole_name;
 use crate::rollup::Holder;
@@ -23,6 +22,8 @@ pub struct Entry {
     pub roundings: i128,
     pub parent: Option<usize>,
     pub is_printed: bool,
+    /// In a job report, the row holds only jobs that have no association.
+    pub is_stray: bool,
 }
 
 pub struct Rows {
@@ -41,10 +42,17 @@ impl Rows {
             let named = Some(row.name("cluster").to_lowercase()).filter(|name| !name.is_empty());
             let cluster = match named {
                 Some(name) => whole_name(&name, facts.clusters.keys().map(String::as_str))?,
-                None => facts.clusters.keys().exactly_one().map_or("+", String::as_str).to_owned(),
+                None if facts.clusters.len() > 1 => {
+                    return Err(Conflict(
+                        "this report has no Cluster column, and the jobs are of several. Name its cluster with -M",
+                    )
+                    .into());
+                }
+                None => facts.clusters.keys().next().cloned().unwrap_or_default(),
             };
-            let account =
-                Some(row.name("account").to_lowercase()).filter(|name| !name.contains(',')).unwrap_or_default();
+            let account = Some(row.name("account").to_lowercase())
+                .filter(|name| !name.contains(',') && name != NO_ACCOUNT)
+                .unwrap_or_default();
             // Each name narrows down what the other may be.
             let is_like = |cut: &str, name: &str| {
                 cut.is_empty() || cut.strip_suffix('+').map_or(cut == name, |start| name.starts_with(start))
@@ -64,6 +72,23 @@ impl Rows {
                 user: whole_name(row.name("login"), alike().map(|holder| holder.user.as_str()))?,
                 partition: String::new(),
             };
+            // Under Group, an account that is cut off may have had others after it.
+            let is_only_row = || {
+                report
+                    .rows
+                    .iter()
+                    .filter(|other| (other.name("login"), &other.resource) == (row.name("login"), &row.resource))
+                    .count()
+                    == 1
+            };
+            let has_others = || {
+                known.iter().any(|other| {
+                    (&other.cluster, &other.user) == (&holder.cluster, &holder.user) && other.account != holder.account
+                })
+            };
+            if report.kind == Kind::TopUsage && account.ends_with('+') && has_others() && is_only_row() {
+                return Err(Error::CutName { name: account, meanings: "one account or several".to_owned() });
+            }
             let is_summed = |figure: &&crate::slurm::sreport::Figure| match report.kind {
                 Kind::SizesByAccount => !figure.is("total count") && !figure.is("% of cluster"),
                 _ => figure.is("used"),
@@ -104,10 +129,15 @@ impl Rows {
         let mut lineage = case.rollup.data.facts.of(&holder.cluster).lineage(&holder.account, Time::MAX);
         lineage.retain(|account| account != ROOT);
         let accounts = lineage.into_iter().rev().chain([ROOT.to_owned()]).skip(skipped);
-        let row_of = |account| {
-            self.places.get(&Holder { cluster: holder.cluster.clone(), account, ..Holder::default() }).copied()
-        };
-        accounts.filter_map(row_of).find(|&place| self.entries[place].is_printed)
+        accounts
+            .filter_map(|account| self.of_account(&holder.cluster, account))
+            .find(|&place| !self.entries[place].is_stray)
+    }
+
+    /// The row that sreport printed for an account itself.
+    pub fn of_account(&self, cluster: &str, account: String) -> Option<usize> {
+        let place = self.places.get(&Holder { cluster: cluster.to_owned(), account, ..Holder::default() });
+        place.copied().filter(|&place| self.entries[place].is_printed)
     }
 
     /// Finds each row's parent. Without the account tree, an account's children are the rows after it that sum to it.

@@ -6,7 +6,7 @@ use super::fields::{self, CLUSTER, Field};
 use super::{Context, Entry, Sheet, figure};
 use crate::model::accounts::ROOT;
 use crate::model::{Resource, Time};
-use crate::query::sreport::{Rows, TimeFormat};
+use crate::query::sreport::{NO_ACCOUNT, Rows, TimeFormat};
 use crate::reports::Error;
 use crate::rollup::{self, Size};
 
@@ -63,11 +63,27 @@ pub fn sizes(context: &Context) -> Result<Sheet, Error> {
 /// The account under which these jobs are shown, if they are.
 fn row_of(context: &Context, size: &Size) -> Option<String> {
     let (request, asked) = (context.request, &context.request.filters.accounts);
-    let mut lineage = context.rollup.data.facts.of(&size.cluster).lineage(&size.account, Time::MAX);
+    let cluster = context.rollup.data.facts.of(&size.cluster);
+    let mut lineage = cluster.lineage(&size.account, Time::MAX);
     lineage.insert(0, ROOT.to_owned());
     let top = if asked.is_empty() { Some(0) } else { lineage.iter().position(|account| asked.contains(account)) };
+    let is_asked = asked.is_empty() || asked.contains(&size.account);
+    // A job with no association has no place in the tree, so it counts only in a row of its account's own name.
+    let exists = || {
+        !size.account.is_empty()
+            && (cluster.accounts.is_unknown()
+                || cluster
+                    .accounts
+                    .values()
+                    .flat_map(|accounts| &accounts.associations)
+                    .any(|row| row.account == size.account))
+    };
     match request.rows {
-        Rows::Flat => (asked.is_empty() || asked.contains(&size.account)).then(|| size.account.clone()),
+        Rows::Flat => is_asked.then(|| if size.account.is_empty() { NO_ACCOUNT } else { &size.account }.to_owned()),
+        Rows::Asked if !size.has_association => (is_asked && exists()).then(|| size.account.clone()),
+        Rows::Children if !size.has_association => {
+            (lineage.len() == top? + 2 && exists()).then(|| size.account.clone())
+        }
         Rows::Asked => lineage.get(top?).cloned(),
         Rows::Children => lineage.get(top? + 1).or(lineage.last()).cloned(),
     }

@@ -131,8 +131,9 @@ fn differences_of(charges: &Charges, is_listed: bool) -> impl Iterator<Item = &'
         Extra::IdleReservation => "include idle reservation time",
         Extra::ResizeOverlap => "count part of a resized job twice",
         Extra::Runaway => "count runaway jobs without end",
+        Extra::NoAssociation => "leave out jobs that had no association",
     });
-    extras.chain((!is_listed).then_some("leave out jobs that have no association"))
+    extras.chain((!is_listed).then_some("leave out jobs whose association is not listed (a list needs `withdeleted`)"))
 }
 
 /// The first part of the user's entry in the password database.

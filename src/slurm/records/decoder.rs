@@ -6,7 +6,7 @@ use super::steps::Steps;
 use super::times::Times;
 use super::{PLAIN, Reading, Remarks};
 use crate::model::names::EMPTY;
-use crate::model::{Batch, Column, Field, Fields, JobId, Names, Resources, hostlist, state, vectorized};
+use crate::model::{Batch, Column, Field, Fields, JobId, Names, Resources, hostlist, mark, state, vectorized};
 use crate::slurm::table::{self, Cell, Cells, Doubt, Layout, Row};
 use crate::slurm::{Error, Fault, Problem, values};
 
@@ -144,6 +144,12 @@ impl<'a> Decoder<'a> {
             });
         }
         self.times.decode(&mut jobs, &mut batch);
+        if let Some(column) = self.layout.find(&["associd"]) {
+            let lacking =
+                jobs.rows.iter().enumerate().filter(|&(_, &row)| table::trim(jobs.cells.get(row, column)) == b"0");
+            lacking.for_each(|(job, _)| batch.add_mark(job, mark::UNASSOCIATED));
+        }
+
         if fields.has(Field::Tres) {
             self.allocations.decode(&mut jobs, &mut batch, names);
         }

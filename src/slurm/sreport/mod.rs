@@ -5,7 +5,8 @@ mod table;
 use self::table::{INNER_COMMA, Table};
 use super::input::Input;
 use super::{Error, Fault, Problem};
-use crate::model::{Resource, Span, Zone};
+use crate::model::time::HOUR;
+use crate::model::{Resource, Span, Time, Zone};
 use crate::query::Unit;
 use crate::query::sreport::{Kind, TimeFormat};
 
@@ -41,6 +42,10 @@ pub struct Row {
 }
 
 impl Row {
+    pub fn has(&self, heading: &str) -> bool {
+        self.names.iter().any(|(other, _)| other == heading)
+    }
+
     pub fn name(&self, heading: &str) -> &str {
         self.names.iter().find(|(other, _)| other == heading).map_or("", |(_, name)| name)
     }
@@ -148,10 +153,12 @@ fn report(kind: Kind, lines: &[&str], zone: &Zone) -> Result<Printed, Fault> {
     if window.is_empty() || stated.is_some_and(|seconds| seconds.abs_diff(window.seconds()) > 3600) {
         return Err(fault(0, Problem::Banner));
     }
-    let is_of_other_zone = stated.is_some_and(|seconds| seconds != window.seconds());
-    // The length is sreport's own, whichever zone it ran in.
-    let window =
-        Span::new(window.start, stated.map_or(window.end, |seconds| window.start.saturating_add(seconds.max(1))));
+    // The length is sreport's own, whichever zone it ran in. It also settles a time that occurs twice.
+    let length = stated.map_or(window.seconds(), |seconds| seconds.max(1));
+    let lasting = |start: Time| Span::new(start, start.saturating_add(length));
+    let fits = |span: &Span| (zone.civil(span.start), zone.civil(span.end - 1)) == (first, last);
+    let fitting = [window.start, window.start.saturating_add(HOUR)].map(lasting).into_iter().find(fits);
+    let (is_of_other_zone, window) = (stated.is_some() && fitting.is_none(), fitting.unwrap_or(lasting(window.start)));
     let unit = Unit::NAMES.into_iter().find(|(name, _)| lower.contains(name)).map(|(_, unit)| unit);
     let format = TimeFormat { unit, has_percent: lower.contains("percentage") };
     let named = lower.split_once("tres type is ").and_then(|(_, rest)| rest.split(' ').next());

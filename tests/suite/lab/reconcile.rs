@@ -83,3 +83,41 @@ fn every_cause_is_found_and_an_altered_sum_is_not_explained_away() {
     lab.shell(&format!("sacctmgr -i archive dump Directory=$LAB Jobs PurgeJobAfter={days}days"));
     assert!(causes(reconcile("--period 2026-03").ok()).contains("purged-jobs"));
 }
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn jobs_from_before_their_association_and_of_a_deleted_one_are_the_real_sreports() {
+    let lab = Lab::with_history(300);
+    lab.shell(
+        "sacctmgr -i add account temp parent=dept0 cluster=hist; sacctmgr -i add user gone account=temp cluster=hist",
+    );
+    for (id, user) in (1..).zip(["u0001", "u0001", "u0002", "gone", "nobody", "nobody"]) {
+        add_job(&lab, id, user, 3, ["05-10 08:00", "05-10 08:00", &format!("05-10 08:{:02}", 1 << (id - 1))]);
+    }
+    // root has the name of the jobs' user id, and gains an association with the account of job 2 only afterwards.
+    lab.sql(
+        "update hist_job_table set id_assoc = 0 where id_job = 2; update hist_job_table set account = 'dept0' where id_job = 5",
+    );
+    lab.shell(
+        "sacctmgr -i add user root account=lab000 cluster=hist; sacctmgr -i delete user gone; sacctmgr -i delete account temp; \
+         sacctmgr -i rollup 2026-05-10 2026-05-12",
+    );
+    lab.run("sync -M hist --ledger ledger").ok();
+    let sizes = ["", "FlatView", "accounts=lab000", "accounts=dept0", "accounts=root"]
+        .map(|more| format!("job sizesbyaccount {more}"));
+    for report in
+        sizes.iter().map(String::as_str).chain(["cluster AccountUtilizationByUser", "cluster UserUtilizationByAccount"])
+    {
+        let words = format!("-P -M hist -t Seconds {report} start=2026-05-10 end=2026-05-11");
+        // Only later versions have a column for the total.
+        let first_columns =
+            |table: String| Vec::from_iter(table.lines().map(|line| Vec::from_iter(line.split('|').take(7)).join("|")));
+        let theirs = first_columns(lab.shell(&format!("sreport {words} | tee printed")));
+        assert!(theirs.len() > 5, "{theirs:?}");
+        for source in ["--live", "--ledger ledger"] {
+            assert_eq!(first_columns(lab.run(&format!("{source} sreport {words}")).ok()), theirs, "{source} {words}");
+            let causes = records(&lab.run(&format!("reconcile {source} --sreport printed --format csv")).ok());
+            assert!(causes.iter().all(|row| row["cause"] == "no-association"), "{words}: {causes:?}");
+        }
+    }
+}
