@@ -2,6 +2,7 @@
 
 use super::Error;
 use crate::model::accounts::ROOT;
+use crate::model::time::DAY;
 use crate::model::{Calendar, Every, Facts, Field, Fields, JobId, Resource, Resources, Span, Time};
 
 /// Something to group by.
@@ -266,8 +267,7 @@ impl Question {
 
     /// The window, and any earlier one that it is compared with.
     pub fn windows(&self, window: Span) -> impl Iterator<Item = Span> {
-        let earlier = || Span::new(self.earlier(window.start, window), self.earlier(window.end, window));
-        self.compare.map(|_| earlier()).into_iter().chain([window])
+        self.compare.map(|_| self.earlier_span(window, window)).into_iter().chain([window])
     }
 
     /// The window, with `default` for a bound that was not given.
@@ -295,8 +295,16 @@ impl Question {
         Span::new(start, self.now.max(start + 1))
     }
 
-    /// The time with which `--compare` compares `time`, in a report on `window`.
-    pub fn earlier(&self, time: Time, window: Span) -> Time {
+    /// The time with which `--compare` compares `span`, in a report on `window`.
+    pub fn earlier_span(&self, span: Span, window: Span) -> Span {
+        // Days and hours go with those of the same name, whether or not a leap day or a clock change follows them.
+        let is_short =
+            self.every.map_or(window.seconds() < 27 * DAY, |every| matches!(every, Every::Hour | Every::Day));
+        let last = u32::from(is_short && self.compare == Some(Compare::PreviousYear) && !span.is_empty());
+        Span::new(self.earlier(span.start, window), self.earlier(span.end - last, window).saturating_add(last))
+    }
+
+    fn earlier(&self, time: Time, window: Span) -> Time {
         use jiff::ToSpan;
         let calendar = &self.calendar;
         let (first, last) = (calendar.zone.civil(window.start).date(), calendar.zone.civil(window.end).date());

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::grouped::{Line, Measure};
 use super::{Cell, Column, Error, Kind};
-use crate::model::{Periods, Resource, Span};
+use crate::model::{Periods, Resource, Span, Time};
 use crate::query::{Extra, Group, Question, Unit};
 use crate::source::Data;
 use crate::usage::capacity::Survey;
@@ -223,8 +223,9 @@ impl Capacity {
 /// The earlier time that `--compare` sets beside each period.
 pub struct Comparison {
     pub window: Span,
-    /// For each period, whether the source covers its earlier counterpart.
+    /// For each period, whether it has an earlier counterpart that the source covers.
     is_known: Arc<Vec<bool>>,
+    is_covered: bool,
     /// Where the earlier sums begin among a row's.
     pub offset: usize,
 }
@@ -241,22 +242,28 @@ impl Comparison {
         if question.compare.is_none() {
             return Ok(None);
         }
-        let earlier =
-            |span: Span| Span::new(question.earlier(span.start, data.window), question.earlier(span.end, data.window));
-        let spans: Vec<Span> = periods.spans().map(earlier).collect();
-        let (window, offset) = (earlier(data.window), plan.meter.width());
-        let earlier_periods = Periods::cut_at(window, spans.iter().map(|span| span.start));
+        let (window, offset) = (question.earlier_span(data.window, data.window), plan.meter.width());
+        // No time is compared twice, so a leap day has no counterpart.
+        let after_the_last = |reach: &mut Time, span: Span| {
+            let span = question.earlier_span(span, data.window).clip(Span::new(*reach, Time::MAX));
+            *reach = span.end.max(span.start);
+            Some(Span::new(span.start, *reach))
+        };
+        let spans: Vec<Span> = periods.spans().scan(0, after_the_last).collect();
+        let earlier_periods = Periods::cut_at(window, spans.iter().flat_map(|span| [span.start, span.end]));
         let mut rows = Plan { extras: &[], explain: false, ..plan }.run(data, &earlier_periods)?.rows;
         rows.regroup(|row| {
             let start = earlier_periods.span(row.period as usize).start;
-            let period = spans.partition_point(|span| span.start <= start).saturating_sub(1) as u32;
-            Some(Total { period, figures: row.figures.shifted(offset), ..row })
+            let period = spans.partition_point(|span| span.end <= start);
+            spans.get(period).filter(|span| span.contains(start))?;
+            Some(Total { period: period as u32, figures: row.figures.shifted(offset), ..row })
         });
         totals.rows.append(rows);
         totals.rows.regroup(Some);
         Ok(Some(Comparison {
             window,
-            is_known: Arc::new(spans.iter().map(|&span| data.missing(span).is_empty()).collect()),
+            is_known: Arc::new(spans.iter().map(|&span| !span.is_empty() && data.missing(span).is_empty()).collect()),
+            is_covered: data.missing(window).is_empty(),
             offset,
         }))
     }
@@ -264,9 +271,9 @@ impl Comparison {
     pub fn measures(&self, quantity: &Quantity, earlier: usize, unit: Unit) -> [Measure; 3] {
         let index = quantity.index;
         let measure = |column, value: fn(i128, i128) -> Cell<'static>| {
-            let is_known = self.is_known.clone();
+            let (is_known, is_covered) = (self.is_known.clone(), self.is_covered);
             Measure::new(column, move |line| {
-                let is_covered = line.period.map_or_else(|| !is_known.contains(&false), |period| is_known[period]);
+                let is_covered = line.period.map_or(is_covered, |period| is_known[period]);
                 match is_covered && !line.figures.is_unknown(index) && !line.figures.is_unknown(earlier) {
                     true => value(line.figures.sum(index), line.figures.sum(earlier)),
                     false => Cell::Empty,
@@ -285,7 +292,7 @@ impl Comparison {
 
     pub fn describe(&self, question: &Question, document: &mut super::Document) {
         document.subtitles.push(format!("Compared with {}", question.calendar.zone.plain_span(self.window)));
-        if self.is_known.contains(&false) {
+        if !self.is_covered {
             document
                 .notes
                 .push("The earlier figures are left empty where the source does not cover their time.".to_owned());

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use crate::model::resources::{UNTYPED, is_mig};
-use crate::model::{JobId, Resource, Set, Span, Zone};
-use crate::query::{Extra, Filters, Question};
+use crate::model::{JobId, Resource, Set, Span, Zone, hostlist};
+use crate::query::{Extra, Filters, Group, Question};
 use crate::rollup;
 use crate::slurm::sreport::Printed;
 use crate::source::{Data, counted, some_of};
@@ -38,7 +38,7 @@ pub fn gpu_types<'a>(witness: &'a Witness, data: &Data, filters: &Filters, nodes
         sizes.iter().flat_map(|size| size.gpus_by_type()).map(|(gpu_type, _)| gpu_type).collect();
     let tells_types = !nodes.is_empty() && sizes.len() == nodes.len() && !installed.contains(UNTYPED);
     let is_shown = |gpu_type: &&String| {
-        (filters.gpu_types.is_empty() || filters.gpu_types.contains(gpu_type))
+        (filters.gpu_types.is_empty() || filters.gpu_types.contains(gpu_type) || *gpu_type == UNTYPED)
             && (!tells_types || *gpu_type == UNTYPED || installed.contains(gpu_type.as_str()))
     };
     witness.gpu_types.iter().filter(is_shown).collect()
@@ -66,8 +66,35 @@ pub fn of_unseen_gpus(data: &Data) -> Option<String> {
         && settings.all(|settings| settings.tracked().is_none())
         && !data.has_seen(&Resource::GPU)
         && !data.is_empty();
-    is_in_doubt
-        .then(|| "No job lists a GPU. If the cluster has some, AccountingStorageTRES may lack gres/gpu.".to_owned())
+    let began_late = data.facts.all().any(|cluster| {
+        let sizes = || cluster.events.iter().filter(|event| event.is_registration() && !event.resources.is_empty());
+        let first = sizes().filter(|event| event.resources.get(&Resource::GPU) > 0).map(|event| event.span.start).min();
+        sizes().any(|event| event.span.overlaps(data.window) && first.is_some_and(|first| event.span.start < first))
+    });
+    let notes = [
+        (is_in_doubt, "No job lists a GPU. If the cluster has some, AccountingStorageTRES may lack gres/gpu."),
+        (
+            began_late,
+            "The cluster events list no GPU at the start of this window. If there were some, their use then was not recorded.",
+        ),
+    ];
+    notes.into_iter().find(|&(holds, _)| holds).map(|(_, note)| note.to_owned())
+}
+
+/// The nodes that the cluster had in the window, and that rows by node or partition therefore lack.
+pub fn of_unlisted_nodes(data: &Data, groups: &[Group], filters: &Filters) -> Option<String> {
+    let mut unlisted = BTreeSet::new();
+    let sums_nodes =
+        groups.iter().any(|group| matches!(group, Group::Node | Group::Partition)) || !filters.partitions.is_empty();
+    for cluster in data.facts.all().filter(|cluster| sums_nodes && !cluster.nodes.is_unknown()) {
+        let events = cluster.events.iter().filter(|event| event.is_registration() && event.span.overlaps(data.window));
+        let lists: BTreeSet<&String> = events.map(|event| &event.nodes).collect();
+        let nodes = lists.into_iter().flat_map(|list| hostlist::hosts(list));
+        unlisted.extend(nodes.filter(|node| cluster.node(node, data.window.start).is_none()));
+    }
+    (!unlisted.is_empty()).then(|| {
+        format!("The capacity of nodes and partitions lacks {}, which the cluster had then. Add the slurm.conf of that time.", some_of(&Vec::from_iter(unlisted)))
+    })
 }
 
 pub fn of_banner(report: &Printed, zone: &Zone) -> Option<String> {

@@ -7,7 +7,7 @@ use crate::model::names::EMPTY;
 use crate::model::resources::MIXED;
 use crate::model::{Field, Periods, Resource};
 use crate::query::{Extra, Group, Question, Topics};
-use crate::source::{Data, Source};
+use crate::source::{self, Data, Source};
 use crate::usage::meter::{Counts, Meter};
 use crate::usage::{Figures, Plan, Totals};
 
@@ -83,6 +83,9 @@ pub fn report(source: &Source, question: &Question) -> Result<Document, Error> {
         total.is_estimated().then(|| format!("{} --bounds gives the least and most possible.", notes::ESTIMATE)),
     );
     document.notes.extend(has_gpus.then(|| notes::of_unseen_gpus(&data)).flatten());
+    document.notes.extend(
+        question.has(Extra::Percent).then(|| notes::of_unlisted_nodes(&data, &groups, &question.filters)).flatten(),
+    );
     comparison.iter().for_each(|comparison| comparison.describe(question, &mut document));
     if question.explain {
         document.explanation = explain(question, &data, &groups, &quantities, &total, &totals)?;
@@ -133,15 +136,17 @@ fn known_quantities(
         let known = match total.sum(index) {
             _ if total.is_unknown(index) => Err(data.lacking(Field::Tres)),
             0 => data.check_recorded(resource),
-            _ => Ok(()),
+            _ => data.check_each_cluster(resource),
         };
         match known {
             Ok(()) => quantities.push(Quantity::of(resource, index)),
-            Err(_) if is_default && index > 0 => {
-                let why = if total.is_unknown(index) {
-                    data.lack(Field::Tres)
-                } else {
-                    "AccountingStorageTRES does not list gres/gpu".to_owned()
+            Err(error) if is_default && index > 0 => {
+                let why = match error {
+                    _ if total.is_unknown(index) => data.lack(Field::Tres),
+                    source::Error::UntrackedOn(_, cluster) => {
+                        format!("on {cluster}, AccountingStorageTRES does not list gres/gpu (-M chooses clusters)")
+                    }
+                    _ => "AccountingStorageTRES does not list gres/gpu".to_owned(),
                 };
                 notes.push(format!("GPU time is left out, because it is unknown: {why}. {}", notes::ASK_DOCTOR));
             }

@@ -7,8 +7,10 @@ use rayon::prelude::*;
 
 use super::{Error, import, some_of, stored};
 use crate::ledger::Ledger;
+use crate::model::facts::Settings;
+use crate::model::nodes::installed;
 use crate::model::resources::UNTYPED;
-use crate::model::{Batch, ClusterFacts, Facts, Field, Fields, Names, Resource, Resources, Span, merge, settle};
+use crate::model::{Batch, ClusterFacts, Facts, Field, Fields, Names, Resource, Resources, Set, Span, merge, settle};
 use crate::query::{Needs, Question};
 use crate::slurm::records::column_name;
 
@@ -150,7 +152,7 @@ impl Data {
     /// Checks that a run which does not list `resource` really held none.
     pub fn check_recorded(&self, resource: &Resource) -> Result<(), Error> {
         if *resource == Resource::CPU || self.has_seen(resource) {
-            return Ok(());
+            return self.check_each_cluster(resource);
         }
         let installed: BTreeSet<&str> = self.facts.all().flat_map(ClusterFacts::gpu_types).collect();
         if resource.gpu_type().is_some_and(|gpu_type| gpu_type == UNTYPED || installed.contains(gpu_type)) {
@@ -180,6 +182,36 @@ impl Data {
         } else {
             Err(Error::Unseen(resource.clone(), self.origin.clone()))
         }
+    }
+
+    /// That one cluster records a GRES tells nothing of another whose nodes have it too.
+    pub fn check_each_cluster(&self, resource: &Resource) -> Result<(), Error> {
+        let is_in_doubt = |cluster: &ClusterFacts| {
+            let tracked = cluster.settings.at(self.window.end).and_then(Settings::tracked);
+            let stands_for_it = |other: &Resource| other == resource || (other.is_gpu() && resource.is_gpu());
+            tracked.is_some_and(|tracked| !tracked.iter().any(stands_for_it))
+                && cluster
+                    .nodes
+                    .at(self.window.end)
+                    .into_iter()
+                    .flat_map(installed)
+                    .any(|(_, node)| node.get(resource) > 0)
+        };
+        for (name, _) in self.facts.clusters.iter().filter(|(_, cluster)| resource.is_gres() && is_in_doubt(cluster)) {
+            let id = self.names.intern(Field::Cluster, name);
+            let general = if resource.is_gpu() { &Resource::GPU } else { resource };
+            let add = |seen: &mut Set<u32>, batch: &Batch| {
+                let rows = (0..batch.len()).filter(|&row| batch[Field::Cluster].get(row) == id);
+                seen.extend(rows.map(|row| batch[Field::Tres].get(row)));
+                Ok::<_, Error>(())
+            };
+            let seen = self.fold(Fields::of(&[Field::Cluster, Field::Tres]).into(), self.window, Set::default, add)?;
+            let holds = |&tres: &u32| Resources::trusted(&self.names.text(Field::Tres, tres)).get(general) > 0;
+            if seen.iter().any(|seen| !seen.is_empty()) && !seen.iter().flatten().any(holds) {
+                return Err(Error::UntrackedOn(resource.clone(), name.clone()));
+            }
+        }
+        Ok(())
     }
 
     /// The parts of `span` that the source certainly does not cover.

@@ -61,6 +61,10 @@ pub enum Error {
     Lacking { lack: String, also: String },
     #[error("Slurm does not record {0} on this cluster, so its use is unknown. Add {name} to AccountingStorageTRES in slurm.conf; jobs that start after that are recorded", name = .0.name())]
     Untracked(Resource),
+    #[error(
+        "Slurm does not record {0} on cluster {1}, whose AccountingStorageTRES lacks it. Choose the other clusters with -M"
+    )]
+    UntrackedOn(Resource, String),
     #[error("no job in {1} lists {name} in its AllocTRES, so its use is unknown. Check the spelling, and that AccountingStorageTRES in slurm.conf lists it", name = .0.name())]
     Unseen(Resource, String),
     #[error("no node and no job has a GPU of type {name:?}. The nodes have: {known}")]

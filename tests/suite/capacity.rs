@@ -146,3 +146,64 @@ fn a_column_that_sacctmgrs_list_lacks_is_not_taken_for_empty() {
     place.write("events", format!("Cluster|TimeStart|TimeEnd|State|TRES\nc|{day}|DOWN|cpu=8\n"));
     place.run("utilization -i in -i events").refused(&["line 2", "NodeName"]);
 }
+
+/// These columns of each row of a report on 2 March.
+fn on_the_day(place: &Place, command: &str, columns: &[&str]) -> Vec<String> {
+    let csv = place.run(&format!("{command} -i in --period 2026-03-02 --format csv")).ok();
+    records(&csv)
+        .iter()
+        .map(|row| Vec::from_iter(columns.iter().map(|&column| row[column].as_str())).join(","))
+        .collect()
+}
+
+const HOURS: [&str; 3] = ["capacity_hours", "allocated_hours", "overcommitted_hours"];
+const EVENTS: &str = "Cluster|NodeName|TimeStart|TimeEnd|State|TRES|Cluster Nodes\nc||2026-01-01T00:00:00|Unknown||";
+
+#[test]
+fn todays_nodes_do_not_change_the_capacity_that_past_events_give() {
+    let place = Place::with("in/jobs", GPU_JOB.replace("gres/gpu=4", "gres/gpu:a100=4,gres/gpu=4"));
+    place.write("in/slurm.conf", "ClusterName=c\nNodeName=g1 CPUs=8 Gres=gpu:1g.10gb:28\n");
+    place.write("in/events", format!("{EVENTS}cpu=8,gres/gpu:a100=4,gres/gpu=4|g1\n"));
+    for by in ["cluster", "gpu-type"] {
+        assert_eq!(on_the_day(&place, &format!("utilization --tres gpu --by {by}"), &HOURS), ["96,40,0"]);
+    }
+}
+
+#[test]
+fn a_retired_node_keeps_its_usage_and_has_no_made_up_size() {
+    let place = Place::with("in/jobs", GPU_JOB);
+    place.write("in/slurm.conf", "ClusterName=c\nNodeName=n1 CPUs=8\nPartitionName=p Nodes=ALL\n");
+    place.write("in/events", format!("{EVENTS}cpu=16|g1,n1\n"));
+    assert_eq!(on_the_day(&place, "utilization --tres cpu", &HOURS), ["384,40,0"]);
+    for by in ["node", "partition"] {
+        assert_eq!(on_the_day(&place, &format!("utilization --tres cpu --by {by}"), &HOURS), [",40,", "192,0,0"]);
+    }
+}
+
+#[test]
+fn a_reservation_is_split_over_its_nodes_as_its_jobs_show() {
+    let day = "2026-03-02T00:00:00|2026-03-03T00:00:00";
+    let jobs = format!(
+        "JobID|ReservationId|Start|End|NodeList|AllocTRES\n1|1|{day}|g1|cpu=8\n2|1|{day}|g2|cpu=1\n3||{day}|g2|cpu=6\n"
+    );
+    let place = Place::with("in/jobs", jobs);
+    place.write("in/slurm.conf", GPU_CONF);
+    place.write("in/held", format!("Cluster|ID|Name|Start|End|NodeNames|TRES\nc|1|course|{day}|g[1-2]|cpu=10\n"));
+    let columns = ["allocated_hours", "used_by_others_hours", "reserved_idle_hours"];
+    assert_eq!(on_the_day(&place, "utilization --tres cpu --reservation course", &columns), ["216,0,24"]);
+    assert_eq!(on_the_day(&place, "utilization --tres cpu", &columns), ["360,0,24"]);
+}
+
+#[test]
+fn gpus_that_one_cluster_does_not_record_are_not_zero() {
+    let job = GPU_JOB.lines().nth(1).unwrap();
+    let header = GPU_JOB.lines().next().unwrap();
+    let place = Place::with("in/jobs", format!("Cluster|{header}\nc|{job}\nd|{}\n", job.replace("gres/gpu=4,", "")));
+    place.write("in/c.conf", format!("{GPU_CONF}AccountingStorageTRES=gres/gpu\n"));
+    place.write("in/d.conf", format!("{}AccountingStorageTRES=cpu\n", GPU_CONF.replace("=c", "=d")));
+    assert_eq!(on_the_day(&place, "report -M c --tres gpu", &["gpu_hours"]), ["40"]);
+    for clusters in ["d", "c,d"] {
+        place.run(&format!("-i in --tres gpu -M {clusters}")).refused(&["on cluster d"]);
+    }
+    assert_eq!(on_the_day(&place, "utilization", &["cluster", "tres"]), ["c,cpu", "d,cpu"]);
+}

@@ -242,3 +242,27 @@ fn a_long_listing_of_jobs_is_whole_and_in_order() {
     let others: u64 = jobs[3..].iter().map(|&job| seconds[job]).sum();
     assert_eq!(listing("--top 3"), format!("job,cpu_seconds\n{}others,{others}\n", lines(&jobs[..3])));
 }
+
+#[test]
+fn a_day_is_compared_with_the_one_of_its_name_a_year_before() {
+    let place = Place::with(
+        "jobs",
+        "JobID|Start|End|NCPUS\n1|2023-01-01T00:00:00|2025-12-01T00:00:00|1\n2|2023-01-01T00:00:00|2023-01-01T00:00:00|1\n3|2025-06-01T00:00:00|2025-06-01T00:00:00|1\n",
+    );
+    let earlier = |window: &str| {
+        let csv =
+            place.run(&format!("-i jobs --by cluster --tres cpu --compare previous-year --format csv {window}")).ok();
+        Vec::from_iter(records(&csv).iter().map(|row| row["cpu_hours_previous"].clone()))
+    };
+    assert_eq!(earlier("--period 2024-02-28"), ["24"]);
+    assert_eq!(earlier("-S 2024-02-28 -E 2024-03-02 --every day"), ["24", "", "24"]);
+    assert_eq!(earlier("-S 2025-02-28 -E 2025-03-02 --every day"), ["24", "24"]);
+    assert_eq!(earlier("--period 2025-02"), ["696"]);
+}
+
+#[test]
+fn peak_memory_is_that_of_all_of_a_steps_tasks() {
+    let run = "2026-03-02T00:00:00|2026-03-02T01:00:00|cpu=8,mem=80G";
+    let place = Place::with("jobs", format!("JobID|Start|End|AllocTRES|NTasks|MaxRSS\n1|{run}||\n1.0|{run}|8|9G\n"));
+    assert_eq!(sum(&place.csv("-i jobs --by job --with efficiency"), "mem_efficiency_percent"), 90);
+}

@@ -38,14 +38,19 @@ pub fn amounts(parts: &Parts) -> [i128; 7] {
 
 pub fn push_figures(cells: &mut Vec<Cell>, resource: &Resource, series: &Series, parts: &Parts) {
     let factor = if resource.is_memory() { 1 } else { FINE };
-    let is_unknown = |index: usize| series.is_reserved_unknown && matches!(AMOUNTS[index].0, "reserved_idle" | "idle");
+    let is_unknown = |index: usize| match AMOUNTS[index].0 {
+        "capacity" | "overcommitted" => series.is_size_unknown,
+        "reserved_idle" => series.is_reserved_unknown,
+        "idle" => series.is_size_unknown || series.is_reserved_unknown,
+        _ => false,
+    };
     cells.extend(
         amounts(parts)
             .into_iter()
             .enumerate()
             .map(|(index, amount)| if is_unknown(index) { Cell::Empty } else { Cell::Integer(amount * factor) }),
     );
-    cells.push(Cell::percent(parts.allocated, parts.capacity));
+    cells.push(if series.is_size_unknown { Cell::Empty } else { Cell::percent(parts.allocated, parts.capacity) });
 }
 
 impl Lines {
@@ -94,6 +99,7 @@ impl Lines {
         for Track { series, .. } in groups {
             total.change(0, |sum| sum.absorb(&series.total()));
             total.is_reserved_unknown |= series.is_reserved_unknown;
+            total.is_size_unknown |= series.is_size_unknown;
         }
         Some(total)
     }

@@ -50,10 +50,15 @@ pub fn utilization(source: &Source, question: &Question) -> Result<Document, Err
     document.notes = [
         notes::of_runs(&data, &witness),
         left_out,
-        notes::of_gpus(&gpu_types, by_type, resources.contains(&Resource::GPU)),
+        notes::of_gpus(
+            &gpu_types,
+            by_type || resources.iter().any(|resource| resource.gpu_type().is_some()),
+            resources.contains(&Resource::GPU),
+        ),
     ]
     .concat();
     document.notes.extend(lines.total(&Resource::GPU).and_then(|_| notes::of_unseen_gpus(&data)));
+    document.notes.extend(notes::of_unlisted_nodes(&data, &groups, &question.filters));
     let overlaps = overlaps(&data, &groups, &question.filters);
     document.notes.extend(remarks(question, &data, &groups, &lines, overlaps));
     let totals: Vec<(Resource, Series)> =
@@ -216,6 +221,7 @@ fn remarks(question: &Question, data: &Data, groups: &[Group], lines: &Lines, ov
             "A partition's row counts every job on its nodes, whichever partition the job was sent to.",
         ),
         (any(|series| series.is_estimated), notes::ESTIMATE),
+        (any(|series| series.is_size_unknown), "Capacity is empty where jobs ran on a node of unknown size."),
         (
             any(|series| series.is_reserved_unknown),
             "Reserved and idle time are empty where a reservation's nodes or their size are unknown. Add slurm.conf, and list reservations with NodeNames.",

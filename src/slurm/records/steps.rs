@@ -13,6 +13,7 @@ pub struct Steps {
     cpu: Option<usize>,
     energy: Option<usize>,
     rss: Option<usize>,
+    tasks: Option<usize>,
     memory: Option<usize>,
     gpu: Option<usize>,
     elapsed: Option<usize>,
@@ -31,6 +32,7 @@ impl Steps {
             cpu: column(Field::CpuUsed, &["totalcpu"]),
             energy: column(Field::Energy, &["consumedenergyraw"]),
             rss: column(Field::PeakMemory, &["maxrss"]),
+            tasks: column(Field::PeakMemory, &["ntasks"]),
             memory: column(Field::PeakMemory, &["tresusageintot"]),
             gpu: column(Field::GpuBusy, &["tresusageintot"]),
             elapsed: column(Field::GpuBusy, &["elapsedraw", "elapsed"]),
@@ -60,8 +62,11 @@ impl Steps {
                 }
                 cpu = cpu.saturating_add(figure(jobs, row, self.cpu, values::milliseconds));
                 // TRESUsageInTot sums the peaks of all tasks, where MaxRSS gives only the largest.
-                let summed = usage(jobs.cells.optional(row, self.memory), b"mem=").unwrap_or(0);
-                peak = peak.max(summed).max(figure(jobs, row, self.rss, values::whole));
+                let (largest, tasks) =
+                    (figure(jobs, row, self.rss, values::whole), figure(jobs, row, self.tasks, values::whole));
+                let summed =
+                    usage(jobs.cells.optional(row, self.memory), b"mem=").unwrap_or(largest.saturating_mul(tasks));
+                peak = peak.max(summed).max(largest);
                 if let Some(percent) = usage(jobs.cells.optional(row, self.gpu), b"gres/gpuutil=") {
                     let seconds = figure(jobs, row, self.elapsed, values::milliseconds) / 1000;
                     busy = Some(percent.saturating_mul(seconds).saturating_add(busy.unwrap_or(1)));

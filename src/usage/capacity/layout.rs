@@ -2,13 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::holds::{Hold, held_by};
 use super::intervals::Intervals;
 use super::pool::Pool;
 use crate::model::facts::{Event, Reservation};
 use crate::model::nodes::installed;
+use crate::model::resources::UNTYPED;
 use crate::model::{ClusterFacts, Field, Map, Periods, Resource, Resources, Set, Span, Time, hostlist};
 use crate::source::Data;
-use crate::usage::{Error, shares};
+use crate::usage::Error;
 
 /// A time in which the cluster did not change.
 pub struct Stretch {
@@ -17,13 +19,8 @@ pub struct Stretch {
     pub source: &'static str,
     /// The nodes that existed, if that is known.
     nodes: Option<Set<String>>,
-}
-
-/// What a reservation holds of one node.
-pub struct Hold<'a> {
-    pub reservation: &'a Reservation,
-    /// Nothing if it holds the node whole.
-    pub part: Option<Resources>,
+    /// The GPU types that the cluster had, and that none of its listed nodes has.
+    replaced: Vec<Resource>,
 }
 
 pub struct Layout<'a> {
@@ -31,6 +28,8 @@ pub struct Layout<'a> {
     pub stretches: Vec<Stretch>,
     /// By node. The cluster's own are under the empty name.
     pub outages: Map<&'a str, Vec<&'a Event>>,
+    /// For nodes that are in no list.
+    sizes_in_events: Map<&'a str, &'a Resources>,
     /// By node. Licences are under the empty name.
     pub holds: Map<String, Vec<Hold<'a>>>,
     partitions: std::sync::OnceLock<Map<String, Vec<&'a str>>>,
@@ -55,7 +54,9 @@ impl<'a> Layout<'a> {
                 holds.entry(node).or_default().push(Hold { reservation, part });
             }
         }
-        Layout { facts, stretches, outages, holds, partitions: Default::default(), window }
+        let sized = facts.events.iter().filter(|event| !event.node.is_empty() && !event.resources.is_empty());
+        let sizes_in_events = sized.map(|event| (event.node.as_str(), &event.resources)).collect();
+        Layout { facts, stretches, outages, sizes_in_events, holds, partitions: Default::default(), window }
     }
 
     pub fn has_nodes(&self) -> bool {
@@ -81,10 +82,16 @@ impl<'a> Layout<'a> {
     }
 
     /// A node's resources at `time`: nothing if they are unknown, and none while it did not exist.
-    pub fn size(&self, node: &str, time: Time) -> Option<&Resources> {
-        let size =
-            self.facts.node(node, time).or_else(|| self.outages.get(node)?.first().map(|event| &event.resources))?;
+    fn size(&self, node: &str, time: Time) -> Option<&Resources> {
+        let size = self.facts.node(node, time).or_else(|| self.sizes_in_events.get(node).copied())?;
         Some(if self.stretch(time).nodes.as_ref().is_none_or(|nodes| nodes.contains(node)) { size } else { nothing() })
+    }
+
+    /// How much of `resource` a node had at `time`, if that is known.
+    pub fn amount(&self, node: &str, resource: &Resource, time: Time) -> Option<u64> {
+        let size = self.size(node, time)?;
+        let may_have_had_it = size.get(&Resource::GPU) > 0 && self.stretch(time).replaced.contains(resource);
+        size.size(resource).filter(|&count| count > 0 || !may_have_had_it)
     }
 
     /// Whether a reservation whose nodes are not known may hold some of `resource`, in all or on certain nodes.
@@ -152,6 +159,7 @@ fn stretch(
             size: nothing().clone(),
             source: "before the first cluster event",
             nodes: Some(Set::default()),
+            replaced: Vec::new(),
         };
     }
     let named = registration.map(|event| hostlist::hosts(&event.nodes)).filter(|nodes| !nodes.is_empty());
@@ -175,12 +183,30 @@ fn stretch(
     };
     // Events list only what Slurm tracks, and a sum is no size if some node's part of it is unknown.
     let is_whole = |(resource, _): &(&Resource, u64)| sizes.iter().all(|size| size.size(resource).is_some());
+    // The node list may be of a later time, so it adds no GPUs where the events count them.
+    let counts_gpus =
+        !size.is_empty() && registrations.iter().any(|event| event.resources.listed(&Resource::GPU).is_some());
+    if counts_gpus {
+        name_untyped(&mut size, &summed);
+    }
     for (resource, count) in summed.iter().filter(is_whole).chain(given.into_iter().flat_map(Resources::iter)) {
-        if size.listed(resource).is_none() {
+        if size.listed(resource).is_none() && !(counts_gpus && resource.is_gpu()) {
             size.set(resource.clone(), count);
         }
     }
-    Stretch { span, size, source, nodes }
+    let types = size.typed_gpus().map(|(gpu_type, _)| Resource::gpu_of_type(gpu_type));
+    let replaced = types.filter(|resource| summed.get(resource) == 0).collect();
+    Stretch { span, size, source, nodes, replaced }
+}
+
+/// Gives the GPUs that an event counts without a type those of the `installed` ones, if that leaves no doubt.
+fn name_untyped(size: &mut Resources, installed: &Resources) {
+    let untyped = size.get(&Resource::gpu_of_type(UNTYPED));
+    let types = installed.typed_gpus().map(|(gpu_type, count)| (Resource::gpu_of_type(gpu_type), count));
+    let unlisted: Vec<_> = types.filter(|(resource, _)| size.listed(resource).is_none()).collect();
+    if unlisted.len() == 1 || unlisted.iter().map(|(_, count)| count).sum::<u64>() <= untyped {
+        unlisted.into_iter().for_each(|(resource, count)| size.set(resource, count.min(untyped)));
+    }
 }
 
 /// The size of what does not exist.
@@ -188,20 +214,4 @@ fn nothing() -> &'static Resources {
     static NOTHING: std::sync::LazyLock<Resources> =
         std::sync::LazyLock::new(|| Resources::trusted("cpu=0,mem=0,node=0,billing=0"));
     &NOTHING
-}
-
-/// What a reservation holds of each of its nodes, and under the empty name what lies on none.
-fn held_by(reservation: &Reservation, facts: &ClusterFacts) -> Vec<(String, Option<Resources>)> {
-    let nodes = hostlist::hosts(&reservation.nodes);
-    let sizes: Vec<Option<&Resources>> = nodes.iter().map(|node| facts.node(node, reservation.span.start)).collect();
-    let cpus: Option<u64> = sizes.iter().map(|size| (*size)?.listed(&Resource::CPU)).sum();
-    let is_whole =
-        cpus.is_some_and(|cpus| reservation.resources.listed(&Resource::CPU).is_none_or(|held| held >= cpus));
-    let spread = shares::Spread { sizes, batch: None, captured: None };
-    let shares = shares::shares(&spread.typed(&reservation.resources), Some(&spread), false, &|_| true);
-    let hold = |share: shares::Share| match share.node {
-        Some(node) => (nodes[node].clone(), (!is_whole).then_some(share.held)),
-        None => (String::new(), Some(share.held)),
-    };
-    shares.into_iter().map(hold).collect()
 }

@@ -2,6 +2,7 @@
 //!
 //! Each node is a pool whose runs are laid beside its outages and reservations. Groups are sums of pools.
 
+mod holds;
 mod intervals;
 mod layout;
 mod pool;
@@ -89,7 +90,6 @@ impl Survey<'_> {
     fn columns(&self, data: &Data) -> Vec<Column> {
         // Runs may have held a type that no node has any longer.
         let (facts, held) = (&data.facts, if self.by_type() { data.resources_seen() } else { Vec::new() });
-
         let registered =
             facts.all().flat_map(|cluster| &cluster.events).map(|event| &event.resources).chain(self.given);
         let mut types: Vec<&str> = registered.flat_map(Resources::typed_gpus).map(|(gpu_type, _)| gpu_type).collect();
@@ -161,7 +161,14 @@ impl Survey<'_> {
         let resources: Vec<Resource> = columns.iter().map(|column| column.resource.clone()).collect();
         let mut table = Table::new();
         for cluster in data.facts.clusters.keys() {
-            let layout = self.layout(data, cluster, periods.window())?;
+            let mut layout = self.layout(data, cluster, periods.window())?;
+            holds::fit_to_jobs(
+                &mut layout,
+                intervals,
+                &resources,
+                data.names.intern(Field::Cluster, cluster),
+                &data.names,
+            );
             self.check(cluster, &layout, &resources, data)?;
             let pools = layout.pools(intervals, cluster, data);
             if self.by.contains(&Group::Node) && pools.len() * periods.count() * self.resources.len() > MAX_ROWS {
@@ -249,6 +256,7 @@ impl Survey<'_> {
                 parts.overcommitted *= i128::from(counts_runs);
             });
             series.is_estimated &= sums_nodes;
+            series.is_size_unknown &= sums_nodes;
         }
         let gpu_type = column.resource.gpu_type().map_or_else(|| layout.gpu_label(&pool.name), str::to_owned);
         let passes = |wanted: &[String], name: &str| wanted.is_empty() || wanted.iter().any(|other| other == name);
@@ -261,6 +269,9 @@ impl Survey<'_> {
         }
         series.is_reserved_unknown |= reservation.is_none() && layout.has_unplaced_hold(&column.resource, sums_nodes);
         let mut partitions = if self.by_partition() { layout.partitions_of(&pool.name) } else { vec![""] };
+        // What ran on a node that has left all partitions must still be in some row.
+        partitions
+            .extend((partitions.is_empty() && !pool.name.is_empty() && series.total().allocated > 0).then_some(""));
         partitions.retain(|partition| passes(&self.filters.partitions, partition));
         partitions.truncate(if self.by.contains(&Group::Partition) { usize::MAX } else { 1 });
         for (index, partition) in partitions.iter().enumerate() {

@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use super::holds::Hold;
 use super::intervals::{Interval, Intervals};
-use super::layout::{Hold, Layout};
+use super::layout::Layout;
 use super::{Parts, Series};
 use crate::model::facts::Reservation;
 use crate::model::{Periods, Resource, Span};
@@ -86,6 +87,10 @@ impl Pool {
                     };
                     series.is_reserved_unknown |= !self.name.is_empty() && moment.is_hold_unknown(hold);
                     let parts = hold.map_or_else(|| moment.of_pool(), |hold| moment.of_reservation(hold));
+                    series.is_size_unknown |= !self.name.is_empty()
+                        && hold.is_none()
+                        && parts.allocated > 0
+                        && timeline.sizes[moment.cell].is_none();
                     series.change(period, |sum| sum.absorb(&parts));
                 }
             }
@@ -105,7 +110,7 @@ impl Pool {
             let of_cluster = &layout.stretch(span.start).size;
             let size = |resource: &Resource| match self.name.is_empty() {
                 true => of_cluster.size(resource).filter(|_| self.is_cluster || !resource.is_on_nodes()),
-                false => layout.size(&self.name, span.start)?.size(resource),
+                false => layout.amount(&self.name, resource, span.start),
             };
             resources.iter().map(size).collect()
         };

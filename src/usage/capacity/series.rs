@@ -45,6 +45,8 @@ pub struct Series {
     pub is_estimated: bool,
     /// A reservation holds nodes of unknown size, so its part of this resource is unknown.
     pub is_reserved_unknown: bool,
+    /// Jobs ran on a node of unknown size, so only what is allocated is known.
+    pub is_size_unknown: bool,
 }
 
 impl Series {
@@ -90,6 +92,7 @@ impl Series {
     pub fn absorb(&mut self, other: Series) {
         self.is_estimated |= other.is_estimated;
         self.is_reserved_unknown |= other.is_reserved_unknown;
+        self.is_size_unknown |= other.is_size_unknown;
         self.len = self.len.max(other.len);
         for (own, other) in self.amounts.iter_mut().zip(other.amounts) {
             if own.is_empty() {
