@@ -177,7 +177,7 @@ impl Group {
         mut visit: impl FnMut(Batch) -> Result<(), E>,
     ) -> Result<(), E> {
         if self.range(Field::Marks).is_some_and(|(_, highest)| highest >= mark::RUNAWAY) {
-            // Every report names its runaways.
+            // There may be runaways, and every report names those.
             fields |= Fields::IDENTITY;
         }
         let (mut constants, mut varying) = (Vec::new(), Vec::new());

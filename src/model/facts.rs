@@ -227,6 +227,13 @@ impl Facts {
         }
     }
 
+    pub fn shares_a_node(&self, other: &Facts) -> bool {
+        other.clusters.iter().any(|(name, other)| {
+            let mut nodes = other.nodes.values().flat_map(Nodes::keys);
+            nodes.any(|node| self.of(name).node(node, Time::MAX).is_some())
+        })
+    }
+
     /// The parents, weights and sizes of nodes that `other` gives differently, each as a phrase.
     pub fn disputes(&self, other: &Facts) -> Vec<String> {
         let mut disputes = Vec::new();

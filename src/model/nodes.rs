@@ -34,7 +34,7 @@ pub fn apply_common_gres(nodes: &mut Nodes) {
     }
 }
 
-/// Whether two accounts of one node give it other CPUs or another number of GPUs.
+/// Whether two inputs give one node other CPUs or another number of GPUs.
 pub fn differ(a: &Resources, b: &Resources) -> bool {
     let size = |node: &Resources| Some((node.listed(&Resource::CPU)?, node.get(&Resource::GPU)));
     size(a).zip(size(b)).is_some_and(|(a, b)| a != b)

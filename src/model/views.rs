@@ -123,8 +123,10 @@ fn join_times(run: &mut Run, views: &[Run], names: &Names) {
 
     run[Field::Slices] = if kept.len() > 1 { names.intern(Field::Slices, &slices.to_string()) } else { 0 };
     run[Field::Marks] = marked(mark::RESIZED) | marked(mark::VAGUE);
-    // A job can gain an association while it waits or runs.
-    if views.iter().any(|view| view.is(mark::UNASSOCIATED) && view.is_final() == ended) {
+    // A job can gain an association before it starts or ends. Views with no AssocID cannot tell.
+    let stage = |view: &Run| (view.is_final(), view.started());
+    let last_stage = views.iter().map(stage).max();
+    if views.iter().any(|view| view.is(mark::UNASSOCIATED) && Some(stage(view)) == last_stage) {
         run[Field::Marks] |= mark::UNASSOCIATED;
     }
     (run[Field::Start], run[Field::Seen], run[Field::Suspended]) = (0, 0, 0);

@@ -15,7 +15,6 @@ pub struct Size {
     pub account: String,
     pub has_association: bool,
     pub cpus: u64,
-
     pub records: i128,
     /// Of the rollup's first resource, less all suspended time.
     pub seconds: i128,

@@ -74,7 +74,10 @@ pub fn read_facts(text: &str, file: &str, zone: &Zone) -> Result<Facts, Error> {
         match line.split_once('=') {
             Some((key, value)) if key.ends_with(char::is_whitespace) => {
                 // Mail moves a long list to the next line, or breaks it there.
-                let is_rest = |next: &&str| !next.trim().is_empty() && !next.trim().contains(['=', ' ', '\t']);
+                let is_rest = |next: &&str| {
+                    next.starts_with(|c: char| c.is_ascii_alphanumeric() || ",/:".contains(c))
+                        && !next.trim().contains(['=', ' ', '\t'])
+                };
                 let mut value = value.trim().to_owned();
                 while (value.is_empty() || value.contains(','))
                     && let Some(rest) = lines.next_if(is_rest)

@@ -43,7 +43,7 @@ pub fn duration(cell: &[u8]) -> Result<u32, Problem> {
 /// Whether a duration is like `10:30`, which is minutes and seconds to Slurm, and hours and minutes to a spreadsheet.
 #[inline]
 pub fn is_short(cell: &[u8]) -> bool {
-    cell.iter().filter(|byte| b":-.".contains(byte)).eq(b":")
+    cell.iter().filter(|byte| b":-.".contains(byte)).eq(b":") && cell.iter().any(|byte| matches!(byte, b'1'..=b'9'))
 }
 
 pub fn milliseconds(cell: &[u8]) -> Result<u64, Problem> {

@@ -198,7 +198,7 @@ impl Files {
     }
 }
 
-/// The files of a folder, such as `slurm.conf.old`, that lie beside the configuration of the same cluster.
+/// The files of a folder, such as `slurm.conf.old`, that describe the same nodes as the configuration beside them.
 fn copies<'a>(paths: &'a [(PathBuf, bool)], found: &[Result<Found, slurm::Error>]) -> BTreeSet<&'a PathBuf> {
     let all = || {
         paths
@@ -213,7 +213,7 @@ fn copies<'a>(paths: &'a [(PathBuf, bool)], found: &[Result<Found, slurm::Error>
             is_named_so
                 && *path != original
                 && path.parent() == original.parent()
-                && other.facts.clusters.keys().eq(own.facts.clusters.keys())
+                && own.facts.shares_a_node(&other.facts)
         };
         copies.extend(all().filter(is_copy).map(|(path, _)| path));
     }

@@ -64,6 +64,8 @@ fn every_report_survives_wrapping_spacing_and_remarks() {
             each_line(&|line| format!("{line}\n")),
             format!("{above}\n[snip]\n{last}\n"),
             format!("{above}\n...\n{last}\n"),
+            format!("{clean}2026\n"),
+            format!("{clean}\n$ sreport -n and so on\n{last}\n"),
         ];
         if words.starts_with("-P") {
             forms.push(each_line(&|line| {

@@ -141,5 +141,6 @@ fn a_spreadsheets_short_durations_and_dates_are_read_only_where_they_are_certain
     ];
     cases.into_iter().for_each(|(job, options, row)| assert_eq!(rows(&report(job, options).ok()), [row]));
     report(["3/14/2026 0:00", "3/14/2026 12:00", "10:00"], "").refused(&["Elapsed", "h:mm:ss"]);
+    report(["2026-03-14T00:00:00", "Unknown", "10:00"], "").refused(&["Elapsed", "h:mm:ss"]);
     report(["26-03-14 00:00:00", "26-03-14 01:00:00", "01:00:00"], "").refused(&["--date-order"]);
 }

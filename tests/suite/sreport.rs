@@ -147,6 +147,9 @@ fn a_job_from_before_its_association_is_left_out_and_is_not_taken_for_a_gap_in_t
             place.run(&format!("{source} sreport -nP user top start=2026-03-01 end=2026-03-02 format=Login,Used"));
         assert_eq!(top.ok(), "a|4\n");
     }
+    let header = TWO_JOBS.lines().next().unwrap();
+    place.write("waiting", format!("{header}\nc|2|a|x|0|2026-03-01T05:00:00|Unknown|Unknown|\n"));
+    place.run("reconcile -i jobs -i waiting --sreport sreport").ok();
     place.write("jobs", TWO_JOBS.replace("|0|", "|7|"));
     assert_eq!(
         rows(&place.run("reconcile -i jobs --sreport sreport --format csv").exits(1).out),

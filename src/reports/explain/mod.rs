@@ -110,7 +110,6 @@ fn label(row: &sreport::Row) -> String {
 struct Part<'a> {
     report: &'a Printed,
     zone: &'a Zone,
-
     rows: Vec<&'a sreport::Row>,
     /// The least and the most that the cluster's mean count can be.
     counts: Option<(f64, f64)>,

@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::{Document, Error, spelling};
 use crate::model::time::HOUR;
-use crate::model::{Resource, Span};
+use crate::model::{Every, Resource, Span};
 use crate::query::sreport::Kind;
 use crate::query::{self, Needs, Question};
 use crate::rollup::{self, Rollup};
@@ -48,7 +48,10 @@ pub fn reconcile(source: &Source, figures: Figures, question: &Question) -> Resu
         .as_ref()
         .map_or_else(|| rollup::window(Some(asked.start), Some(asked.end), calendar, now), |report| report.window);
 
-    if asked.start.abs_diff(window.start) > HOUR || asked.end.saturating_add(HOUR) < window.end {
+    // sreport ends its window when it runs, which is rarely at midnight.
+    let is_cut_short = calendar.start(Every::Day, window.end, 0) != window.end && window.end < asked.end;
+    let ends_elsewhere = !is_cut_short && asked.end.min(now).abs_diff(window.end.min(now)) > HOUR;
+    if printed.is_some() && (asked.start.abs_diff(window.start) > HOUR || ends_elsewhere) {
         return Err(query::Error::Conflict(
             "this report is of another window. Leave out --period, --start and --end, or run sreport again",
         )

@@ -63,6 +63,13 @@ impl Rows {
                     .filter(|holder| is_like(&account, &holder.account) && is_like(row.name("login"), &holder.user))
             };
             let parents = accounts().filter(|_| row.name("login").is_empty());
+            let users = &case.question.filters.users;
+            let is_asked = report.kind == Kind::SizesByAccount
+                || users.is_empty()
+                || users.iter().any(|user| is_like(row.name("login"), user));
+            if !is_asked {
+                continue;
+            }
             let holder = Holder {
                 cluster,
                 account: whole_name(

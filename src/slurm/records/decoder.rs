@@ -149,7 +149,6 @@ impl<'a> Decoder<'a> {
                 jobs.rows.iter().enumerate().filter(|&(_, &row)| table::trim(jobs.cells.get(row, column)) == b"0");
             lacking.for_each(|(job, _)| batch.add_mark(job, mark::UNASSOCIATED));
         }
-
         if fields.has(Field::Tres) {
             self.allocations.decode(&mut jobs, &mut batch, names);
         }

@@ -83,7 +83,6 @@ impl Times {
                 let seconds = |cell: Cell| match cell.exactly() {
                     Some(text) if *text == *b"00:00:00" => 0,
                     _ if values::is_short(cell.bytes()) => u32::MAX,
-
                     _ => values::duration(cell.bytes()).unwrap_or(u32::MAX),
                 };
                 cells.column(&jobs.rows, column).map(seconds).collect()
@@ -169,12 +168,16 @@ impl Times {
             (times.end, times.marks) = (end.time(), if marks == PENDING && end.time() != 0 { mark::SLICE } else { 0 });
             return Ok(times);
         }
-        let durations =
-            [(elapsed, is_short(columns.elapsed)), (duration(columns.suspended)?, is_short(columns.suspended))];
-        let length = (start.time() != 0 && end.time() != 0).then(|| end.time().saturating_sub(start.time()));
-        let doubted = columns.elapsed.filter(|_| is_short(columns.elapsed)).or(columns.suspended).unwrap_or(0);
-        let [elapsed, suspended] = settle_units(durations, length, coarse).ok_or((doubted, Problem::ShortDuration))?;
-
+        let suspended = duration(columns.suspended)?;
+        let (elapsed, suspended) = match [columns.elapsed.filter(|_| needs_elapsed), columns.suspended].map(is_short) {
+            [false, false] => (elapsed, suspended),
+            short => {
+                let length = (is_plain(start) && is_plain(end)).then(|| end.time().saturating_sub(start.time()));
+                let doubted = if short[0] { columns.elapsed } else { columns.suspended };
+                let settled = length.and_then(|length| settle_units([elapsed, suspended], short, length));
+                settled.ok_or((doubted.unwrap_or(0), Problem::ShortDuration))?
+            }
+        };
         let held = elapsed.map(|elapsed| elapsed.saturating_add(suspended.unwrap_or(0)));
         jobs.remarks.coarse |= coarse;
 
@@ -228,21 +231,22 @@ impl Times {
     }
 }
 
-/// Elapsed and Suspended, each with whether it is short, in the units that agree with the run's `length`.
-fn settle_units(durations: [(Option<u32>, bool); 2], length: Option<u32>, coarse: bool) -> Option<[Option<u32>; 2]> {
-    let as_slurms = durations.map(|(seconds, _)| seconds);
-    let as_sheets = durations.map(|(seconds, is_short)| Some(seconds?.saturating_mul(if is_short { 60 } else { 1 })));
-    let total = |reading: [Option<u32>; 2]| reading.into_iter().flatten().fold(0, u32::saturating_add);
-    // A spreadsheet drops the seconds of each of the figures.
-    let slack = 120;
-    match length {
-        _ if as_slurms == as_sheets => Some(as_slurms),
-        Some(length) if total(as_sheets) >= length.saturating_add(slack) => Some(as_slurms),
-        Some(length) if as_slurms[0].is_some() && total(as_slurms) == length => Some(as_slurms),
-        Some(length) if as_sheets[0].is_some() && total(as_sheets).abs_diff(length) < slack => {
-            Some([Some(length.saturating_sub(as_sheets[1].unwrap_or(0))), as_sheets[1]])
-        }
-        _ => (!coarse).then_some(as_slurms),
+/// Elapsed and Suspended in the units that agree with the run's `length`. Those that are `short` were read as MM:SS.
+fn settle_units(read: [Option<u32>; 2], short: [bool; 2], length: u32) -> Option<(Option<u32>, Option<u32>)> {
+    /// A spreadsheet drops the seconds of each figure.
+    const SLACK: u32 = 120;
+    let [elapsed, suspended] = read;
+    let [long_elapsed, long_suspended] =
+        [0, 1].map(|which| read[which].map(|seconds| seconds.saturating_mul(if short[which] { 60 } else { 1 })));
+    let sum =
+        |elapsed: Option<u32>, suspended: Option<u32>| elapsed.unwrap_or(0).saturating_add(suspended.unwrap_or(0));
+    let long = sum(long_elapsed, long_suspended);
+    if (elapsed.is_some() && sum(elapsed, suspended) == length) || long >= length.saturating_add(SLACK) {
+        Some((elapsed, suspended))
+    } else if (elapsed.is_some() && long.abs_diff(length) < SLACK) || (suspended.is_some() && !short[1]) {
+        Some((Some(length.saturating_sub(long_suspended.unwrap_or(0))), long_suspended))
+    } else {
+        None
     }
 }
 

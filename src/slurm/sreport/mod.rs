@@ -119,8 +119,10 @@ pub fn read(input: Input, zone: &Zone) -> Result<Vec<Printed>, Error> {
 
 /// A line without the marks of mail, chat and spreadsheets.
 fn tidy(line: &str) -> String {
-    let piece =
-        |(index, piece): (usize, &str)| if index % 2 == 1 { piece.replace(',', INNER_COMMA) } else { piece.to_owned() };
+    let is_one_cell = line.matches('"').count() == 2 && line.starts_with('"') && line.trim_end().ends_with('"');
+    let piece = |(index, piece): (usize, &str)| {
+        if index % 2 == 1 && !is_one_cell { piece.replace(',', INNER_COMMA) } else { piece.to_owned() }
+    };
     let line: String = line.replace(['*', '`'], "").replace('\u{a0}', " ").split('"').enumerate().map(piece).collect();
     let text = line.trim_start_matches([' ', '\t', '>']).trim_end();
     // A wrapped header may go on with ">= 1000 CPUs".
@@ -142,7 +144,9 @@ fn kind_at(lines: &[&str]) -> Option<Kind> {
 }
 
 fn report(kind: Kind, lines: &[&str], zone: &Zone) -> Result<Printed, Fault> {
-    let fault = |line: usize, problem| Fault::new(line, "", lines[line.min(lines.len() - 1)].as_bytes(), problem);
+    let fault = |line: usize, problem| {
+        Fault::new(line, "", lines[line.min(lines.len() - 1)].replace(INNER_COMMA, ",").as_bytes(), problem)
+    };
     let body = lines.iter().position(|line| line.starts_with("---")).unwrap_or(lines.len());
     let banner = lines[..body].iter().map(|line| bare(line)).collect::<Vec<_>>().join(" ");
     let times: Vec<_> = banner.split(' ').filter_map(|word| word.parse::<jiff::civil::DateTime>().ok()).collect();
@@ -168,7 +172,7 @@ fn report(kind: Kind, lines: &[&str], zone: &Zone) -> Result<Printed, Fault> {
     let is_spacing = |&(at, line): &(usize, &str)| is_double_spaced && line.is_empty() && !lines[at - 1].is_empty();
     let rest = lines.iter().copied().enumerate().skip(body).filter(|line| !is_spacing(line));
     let rest: Vec<_> = rest.skip_while(|(_, line)| bare(line).is_empty()).collect();
-    let (table, rest) = Table::of(&rest, named.map_or(Resource::CPU, Resource::new));
+    let (table, rest) = Table::of(&rest, kind, named.map_or(Resource::CPU, Resource::new));
     if table.figures() == 0 || table.figures() == table.width() && kind != Kind::Utilization {
         return Err(fault(body + 1, Problem::Headings));
     }
