@@ -1,9 +1,9 @@
 //! What reservations hold of each of their nodes. Slurm keeps only a reservation's totals.
 
-use super::intervals::Intervals;
+use super::intervals::{Interval, Intervals};
 use super::layout::Layout;
 use crate::model::facts::Reservation;
-use crate::model::{ClusterFacts, Field, Names, Resource, Resources, Time, hostlist};
+use crate::model::{ClusterFacts, Field, Map, Names, Resource, Resources, Time, hostlist};
 use crate::usage::shares;
 
 /// What a reservation holds of one node.
@@ -31,17 +31,24 @@ pub fn held_by(reservation: &Reservation, facts: &ClusterFacts) -> Vec<(String, 
 
 /// Splits again each reservation of parts of several nodes, so that each node's part holds what its jobs used there.
 pub fn fit_to_jobs(layout: &mut Layout, intervals: &Intervals, resources: &[Resource], cluster: u32, names: &Names) {
-    for reservation in &layout.facts.reservations {
+    // Finding a node's runs takes long, and a node may be in a reservation every day.
+    let (mut reserved, window) = (Map::<String, Vec<Interval>>::default(), layout.window);
+    let reserved_on = |node: &String| {
+        let runs = intervals.on(cluster, Some(names.intern(Field::Node, node)));
+        runs.into_iter().filter(|run| intervals.detail(run).is_some()).collect()
+    };
+    for reservation in layout.facts.reservations.iter().filter(|reservation| reservation.span.overlaps(window)) {
         let is_own = |hold: &Hold| std::ptr::eq(hold.reservation, reservation) && hold.part.is_some();
         let part = |node: &String| layout.holds.get(node)?.iter().find(|hold| is_own(hold))?.part.as_ref();
         let nodes = hostlist::hosts(&reservation.nodes);
         let Some(parts) = nodes.iter().map(part).collect::<Option<Vec<_>>>().filter(|parts| parts.len() > 1) else {
             continue;
         };
-        let peaks: Vec<Vec<u64>> = nodes
-            .iter()
-            .map(|node| peaks(intervals, reservation, cluster, names.intern(Field::Node, node), resources.len()))
-            .collect();
+        let on_node = |node: &String| {
+            let runs = reserved.entry(node.clone()).or_insert_with_key(reserved_on);
+            peaks(runs, intervals, reservation, resources.len())
+        };
+        let peaks: Vec<Vec<u64>> = nodes.iter().map(on_node).collect();
         let mut fitted = vec![Resources::default(); nodes.len()];
         for (index, resource) in resources.iter().enumerate() {
             let even: Vec<u64> = parts.iter().map(|part| part.get(resource)).collect();
@@ -65,17 +72,15 @@ pub fn fit_to_jobs(layout: &mut Layout, intervals: &Intervals, resources: &[Reso
     }
 }
 
-/// For each resource, the most that a reservation's jobs held of a node at once.
-fn peaks(intervals: &Intervals, reservation: &Reservation, cluster: u32, node: u32, width: usize) -> Vec<u64> {
+/// For each resource, the most that a reservation's own among `runs` held at once.
+fn peaks(runs: &[Interval], intervals: &Intervals, reservation: &Reservation, width: usize) -> Vec<u64> {
     let mut changes: Vec<(Time, bool, &[u64])> = Vec::new();
-    for run in intervals.on(cluster, Some(node)) {
+    for run in runs.iter().filter(|run| run.held.overlaps(reservation.span)) {
         let is_own =
-            intervals.detail(&run).is_some_and(|detail| reservation.owns(detail.reservation_id, &detail.reservation));
-        if is_own && run.held.overlaps(reservation.span) {
-            changes.extend([
-                (run.held.start, true, intervals.counts(&run)),
-                (run.held.end, false, intervals.counts(&run)),
-            ]);
+            intervals.detail(run).is_some_and(|detail| reservation.owns(detail.reservation_id, &detail.reservation));
+        if is_own {
+            changes
+                .extend([(run.held.start, true, intervals.counts(run)), (run.held.end, false, intervals.counts(run))]);
         }
     }
     changes.sort_unstable();

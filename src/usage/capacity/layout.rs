@@ -33,16 +33,17 @@ pub struct Layout<'a> {
     /// By node. Licences are under the empty name.
     pub holds: Map<String, Vec<Hold<'a>>>,
     partitions: std::sync::OnceLock<Map<String, Vec<&'a str>>>,
-    window: Span,
+    pub window: Span,
 }
 
 impl<'a> Layout<'a> {
     pub fn new(facts: &'a ClusterFacts, given: Option<&Resources>, window: Span, first_run: Time) -> Layout<'a> {
         let registrations: Vec<&Event> = facts.events.iter().filter(|event| event.is_registration()).collect();
         let edges = registrations.iter().map(|event| event.span.start).chain(facts.nodes.changes());
+        let counts_gpus = registrations.iter().any(|event| event.resources.listed(&Resource::GPU).is_some());
         let stretches = Periods::cut_at(window, edges)
             .spans()
-            .map(|span| stretch(facts, &registrations, given, span, first_run))
+            .map(|span| stretch(facts, &registrations, counts_gpus, given, span, first_run))
             .collect();
         let mut outages: Map<&str, Vec<&Event>> = Map::default();
         for event in facts.events.iter().filter(|event| !event.is_registration() && event.span.overlaps(window)) {
@@ -145,6 +146,7 @@ impl<'a> Layout<'a> {
 fn stretch(
     facts: &ClusterFacts,
     registrations: &[&Event],
+    events_count_gpus: bool,
     given: Option<&Resources>,
     span: Span,
     first_run: Time,
@@ -184,8 +186,7 @@ fn stretch(
     // Events list only what Slurm tracks, and a sum is no size if some node's part of it is unknown.
     let is_whole = |(resource, _): &(&Resource, u64)| sizes.iter().all(|size| size.size(resource).is_some());
     // The node list may be of a later time, so it adds no GPUs where the events count them.
-    let counts_gpus =
-        !size.is_empty() && registrations.iter().any(|event| event.resources.listed(&Resource::GPU).is_some());
+    let counts_gpus = events_count_gpus && !size.is_empty();
     if counts_gpus {
         name_untyped(&mut size, &summed);
     }
