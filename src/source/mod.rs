@@ -5,6 +5,7 @@ mod files;
 pub mod import;
 mod live;
 mod stored;
+mod survey;
 pub mod sync;
 
 use std::path::PathBuf;
