@@ -194,7 +194,10 @@ impl Spelling {
         if ["unknown", "none", "n/a", "0"].iter().any(|word| word.eq_ignore_ascii_case(text)) {
             return Ok(Spelling::Stamp(Stamp::Never));
         }
-        match text.replace(',', ".").parse::<f64>() {
+        // A spreadsheet may group the digits of seconds since 1970.
+        let groups: Vec<&str> = text.split([',', '.', ' ', '\u{a0}', '\u{202f}', '\'']).collect();
+        let is_grouped = groups.len() == 4 && groups[1..].iter().all(|group| group.len() == 3);
+        match if is_grouped { groups.concat() } else { text.replace(',', ".") }.parse::<f64>() {
             // A spreadsheet's days since 1899. With fewer than five decimals they cannot tell the second.
             Ok(days @ 30_000.0..70_000.0) => {
                 let seconds = ((days - 25_569.0) * 86_400.0).round() as Time;

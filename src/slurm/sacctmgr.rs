@@ -26,6 +26,7 @@ impl List {
         match (has("timestart") || (has("start") && has("tres")), has("name")) {
             _ if layout.find(&of_jobs).is_some() => None,
             (true, true) => Some(List::Reservations),
+            (true, false) if layout.find(&["flags", "assocs", "associations"]).is_some() => Some(List::Reservations),
             (true, false) => Some(List::Events),
             (false, true) if has("usagefactor") => Some(List::Qos),
             (false, true) if has("type") => Some(List::Resources),
@@ -138,6 +139,7 @@ impl Reader {
                         .map(|id| id.trim().parse().map_err(|_| Problem::Number))
                         .collect()
                 };
+                entry.require(&["name"], "Name")?;
                 let reservation = Reservation {
                     name: entry.text(&["name"])?,
                     span: self.span(entry)?,

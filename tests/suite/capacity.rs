@@ -145,6 +145,8 @@ fn a_column_that_sacctmgrs_list_lacks_is_not_taken_for_empty() {
     assert_eq!(Vec::from_iter(records(&csv).iter().map(|row| row["reserved_idle_hours"].as_str())), ["192", ""]);
     place.write("events", format!("Cluster|TimeStart|TimeEnd|State|TRES\nc|{day}|DOWN|cpu=8\n"));
     place.run("utilization -i in -i events").refused(&["line 2", "NodeName"]);
+    place.write("nameless", format!("Cluster|TimeStart|TimeEnd|NodeName|Flags|TRES\nc|{day}|g1||cpu=8\n"));
+    place.run("utilization -i in -i nameless").refused(&["\"Name\""]);
 }
 
 /// These columns of each row of a report on 2 March.
