@@ -20,9 +20,9 @@ use crate::model::{Batch, Field, Fields, Map, Names, Resources, Span, mark, sett
 
 const GROUP_ROWS: usize = 1 << 16;
 
-/// Most questions read these, and decompressing them would take longer than summing them.
+/// Many questions read these, and decompressing them would take longer than summing them.
 const HOT: Fields =
-    Fields::of(&[Field::From, Field::Until, Field::Suspended, Field::User, Field::Account, Field::Tres]);
+    Fields::of(&[Field::From, Field::Until, Field::Start, Field::Suspended, Field::User, Field::Account, Field::Tres]);
 
 /// Files are by months of UTC. Further east, the next month begins up to this much earlier.
 const EASTMOST: u32 = 14 * HOUR;

@@ -28,7 +28,7 @@ struct Line {
     account: String,
     user: String,
     depth: usize,
-    /// One for each resource that is shown, then the CPUs, then the energy.
+    /// One for each resource that is shown, then the CPUs if they are not, then the energy.
     seconds: Vec<i128>,
 }
 
@@ -51,8 +51,9 @@ pub fn usage(context: &Context) -> Result<Sheet, Error> {
     fields::name_resources(context, &mut fields);
     let has = |heading| fields.iter().any(|field| field.heading == heading);
 
-    let resources = [shown, &[Resource::CPU, Resource::ENERGY]].concat();
-    let (cpu, energy) = (shown.len(), shown.len() + 1);
+    let cpu = shown.iter().position(|resource| *resource == Resource::CPU).unwrap_or(shown.len());
+    let resources = [shown, &[Resource::CPU, Resource::ENERGY][usize::from(cpu < shown.len())..]].concat();
+    let energy = resources.len() - 1;
     let rollup = Rollup { resources: &resources, ..context.rollup };
     let charges = rollup::charges(&rollup, false)?;
     let mut sheet =
@@ -83,7 +84,7 @@ pub fn usage(context: &Context) -> Result<Sheet, Error> {
         // sreport sizes its columns from the row with the most CPU time, or from the cluster if there is no row.
         let first = if is_by_account { lines.first() } else { lines.iter().rev().max_by_key(|line| line.seconds[cpu]) };
         let first = first.map_or(&whole, |line| &line.seconds);
-        let largest = if has("Energy") { first[cpu] } else { first[..cpu].iter().copied().max().unwrap_or(0) };
+        let largest = if has("Energy") { first[cpu] } else { first[..shown.len()].iter().copied().max().unwrap_or(0) };
         widest = [widest[0].max(largest), widest[1].max(first[energy])];
 
         let count = request.top_count.filter(|_| request.kind == Kind::TopUsage).unwrap_or(usize::MAX);
