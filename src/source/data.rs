@@ -151,12 +151,18 @@ impl Data {
 
     /// Checks that a run which does not list `resource` really held none.
     pub fn check_recorded(&self, resource: &Resource) -> Result<(), Error> {
+        self.check_recorded_anywhere(resource)?;
+        self.check_each_cluster(resource)
+    }
+
+    /// Checks that some cluster records `resource`, which is all that sreport asks.
+    pub fn check_recorded_anywhere(&self, resource: &Resource) -> Result<(), Error> {
         if *resource == Resource::CPU || self.has_seen(resource) {
-            return self.check_each_cluster(resource);
+            return Ok(());
         }
         let installed: BTreeSet<&str> = self.facts.all().flat_map(ClusterFacts::gpu_types).collect();
         if resource.gpu_type().is_some_and(|gpu_type| gpu_type == UNTYPED || installed.contains(gpu_type)) {
-            return self.check_recorded(&Resource::GPU);
+            return self.check_recorded_anywhere(&Resource::GPU);
         }
         // Every cluster tracks these, so the settings do not tell whether an export has them.
         let is_universal = [Resource::MEM, Resource::NODE, Resource::BILLING].contains(resource);

@@ -208,4 +208,6 @@ fn gpus_that_one_cluster_does_not_record_are_not_zero() {
         place.run(&format!("-i in --tres gpu -M {clusters}")).refused(&["on cluster d"]);
     }
     assert_eq!(on_the_day(&place, "utilization", &["cluster", "tres"]), ["c,cpu", "d,cpu"]);
+    let top = place.run("-i in sreport -nP -t Hours -T gres/gpu user top start=2026-03-02 end=2026-03-03").ok();
+    assert_has(&top, &["c|a|", "|gres/gpu|40"]);
 }

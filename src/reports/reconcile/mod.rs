@@ -91,7 +91,7 @@ pub fn reconcile(source: &Source, figures: Figures, question: &Question) -> Resu
         )
         .into());
     }
-    resources.iter().try_for_each(|resource| data.check_recorded(resource))?;
+    resources.iter().try_for_each(|resource| data.check_recorded_anywhere(resource))?;
 
     let rollup = Rollup {
         data: &data,
@@ -137,7 +137,7 @@ fn printed_resources(report: &mut Printed, data: &Data) -> Result<Vec<Resource>,
     let is_used = |row: &&Row| row.figures.iter().any(|figure| figure.amount != Some(0));
     let used: Vec<Resource> = report.rows.iter().filter(is_used).map(|row| row.resource.clone()).unique().collect();
     let is_idle = |resource: &Resource| {
-        !used.contains(resource) && !resource.name().ends_with('+') && data.check_recorded(resource).is_err()
+        !used.contains(resource) && !resource.name().ends_with('+') && data.check_recorded_anywhere(resource).is_err()
     };
     let all = report.rows.iter().map(|row| row.resource.clone()).unique();
     let dropped: Vec<Resource> = all.filter(|resource| *resource == Resource::ENERGY || is_idle(resource)).collect();

@@ -113,7 +113,7 @@ fn resources(request: &Request, data: &Data, notes: &mut Vec<String>) -> Result<
     let is_refused = request.kind == Kind::Utilization || request.time_format.has_percent;
     let (mut known, mut unknown) = (Vec::new(), Vec::new());
     for resource in asked {
-        match data.check_recorded(&resource) {
+        match data.check_recorded_anywhere(&resource) {
             _ if resource == Resource::NODE && is_refused && request.tres == Some(Vec::new()) => {}
             _ if resource == Resource::NODE && is_refused => {
                 return Err(query::Error::Conflict(
