@@ -6,7 +6,7 @@ use jiff::tz::{AmbiguousOffset, Offset};
 
 use super::Problem;
 use super::table::{Cell, trim};
-use super::values::digits;
+use super::values::{digits, ungrouped};
 use crate::model::{Time, Zone, leading_digits};
 
 /// How to read `01/02/2026`.
@@ -195,9 +195,11 @@ impl Spelling {
             return Ok(Spelling::Stamp(Stamp::Never));
         }
         // A spreadsheet may group the digits of seconds since 1970.
-        let groups: Vec<&str> = text.split([',', '.', ' ', '\u{a0}', '\u{202f}', '\'']).collect();
-        let is_grouped = groups.len() == 4 && groups[1..].iter().all(|group| group.len() == 3);
-        match if is_grouped { groups.concat() } else { text.replace(',', ".") }.parse::<f64>() {
+        let number = match ungrouped(&text.replace('.', ",")) {
+            Some((digits, 4)) => digits,
+            _ => text.replace(',', "."),
+        };
+        match number.parse::<f64>() {
             // A spreadsheet's days since 1899. With fewer than five decimals they cannot tell the second.
             Ok(days @ 30_000.0..70_000.0) => {
                 let seconds = ((days - 25_569.0) * 86_400.0).round() as Time;

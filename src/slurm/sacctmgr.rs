@@ -82,10 +82,11 @@ impl Entry<'_> {
         })
     }
 
-    fn require(&self, names: &[&str], title: &str) -> Result<usize, Fault> {
-        self.layout
-            .find(names)
-            .ok_or_else(|| Fault::new(self.row.line as usize, "", title.as_bytes(), Problem::NoColumn))
+    fn require(&self, names: &[&str], title: &str) -> Result<(), Fault> {
+        match self.layout.find(names) {
+            Some(_) => Ok(()),
+            None => Err(Fault::new(self.row.line as usize, "", title.as_bytes(), Problem::NoColumn)),
+        }
     }
 
     fn text(&self, names: &[&str]) -> Result<String, Fault> {

@@ -17,10 +17,18 @@ pub fn whole(cell: &[u8]) -> Result<u64, Problem> {
     digits(cell).or_else(|| respelled_whole(str::from_utf8(trim(cell)).ok()?)).ok_or(Problem::Number)
 }
 
+/// What may stand between groups of three digits, besides a point.
+const GROUP_MARKS: [char; 5] = [',', ' ', '\u{a0}', '\u{202f}', '\''];
+
+/// The digits of a number such as `5,400`, and how many groups they were in.
+pub fn ungrouped(text: &str) -> Option<(String, usize)> {
+    let groups = || text.split(GROUP_MARKS);
+    groups().skip(1).all(|group| group.len() == 3).then(|| (groups().collect(), groups().count()))
+}
+
 fn respelled_whole(text: &str) -> Option<u64> {
-    let groups: Vec<&str> = text.split([',', ' ', '\u{a0}', '\u{202f}', '\'']).collect();
-    if groups.len() > 1 {
-        return groups[1..].iter().all(|group| group.len() == 3).then(|| digits(groups.concat().as_bytes()))?;
+    if text.contains(GROUP_MARKS) {
+        return digits(ungrouped(text)?.0.as_bytes());
     }
     // 5.000 may be five or five thousand.
     if text.rsplit_once('.').is_some_and(|(_, decimals)| decimals == "000") {

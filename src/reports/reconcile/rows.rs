@@ -10,6 +10,7 @@ use crate::query::sreport::{Kind, NO_ACCOUNT};
 use crate::reports::Error;
 use crate::reports::spelling::whole_name;
 use crate::rollup::Holder;
+use crate::slurm::sreport::{Figure, Row};
 
 /// One row of sreport, or one that it leaves out.
 #[derive(Clone, Debug, Default)]
@@ -34,69 +35,18 @@ pub struct Rows {
 impl Rows {
     /// `known` are the associations that have usage, by which names that sreport cut short are completed.
     pub fn new(case: &Case, known: &BTreeSet<&Holder>) -> Result<Rows, Error> {
-        let (report, facts) = (&case.report, &case.rollup.data.facts);
-        let accounts =
-            || facts.all().flat_map(|cluster| cluster.accounts.values()).flat_map(|accounts| accounts.parents.keys());
+        let (report, users) = (&case.report, &case.question.filters.users);
         let mut rows = Rows { entries: Vec::new(), places: BTreeMap::new() };
         for row in &report.rows {
-            let named = Some(row.name("cluster").to_lowercase()).filter(|name| !name.is_empty());
-            let cluster = match named {
-                Some(name) => whole_name(&name, facts.clusters.keys().map(String::as_str))?,
-                None if facts.clusters.len() > 1 => {
-                    return Err(Conflict(
-                        "this report has no Cluster column, and the jobs are of several. Name its cluster with -M",
-                    )
-                    .into());
-                }
-                None => facts.clusters.keys().next().cloned().unwrap_or_default(),
-            };
-            let account = Some(row.name("account").to_lowercase())
-                .filter(|name| !name.contains(',') && name != NO_ACCOUNT)
-                .unwrap_or_default();
-            // Each name narrows down what the other may be.
-            let is_like = |cut: &str, name: &str| {
-                cut.is_empty() || cut.strip_suffix('+').map_or(cut == name, |start| name.starts_with(start))
-            };
-            let alike = || {
-                known
-                    .iter()
-                    .filter(|holder| is_like(&account, &holder.account) && is_like(row.name("login"), &holder.user))
-            };
-            let parents = accounts().filter(|_| row.name("login").is_empty());
-            let users = &case.question.filters.users;
+            let cluster = cluster_of(row, case)?;
             let is_asked = report.kind == Kind::SizesByAccount
                 || users.is_empty()
-                || users.iter().any(|user| is_like(row.name("login"), user));
+                || users.iter().any(|user| may_be(row.name("login"), user));
             if !is_asked {
                 continue;
             }
-            let holder = Holder {
-                cluster,
-                account: whole_name(
-                    &account,
-                    alike().map(|holder| &holder.account).chain(parents).map(String::as_str),
-                )?,
-                user: whole_name(row.name("login"), alike().map(|holder| holder.user.as_str()))?,
-                partition: String::new(),
-            };
-            // Under Group, an account that is cut off may have had others after it.
-            let is_only_row = || {
-                report
-                    .rows
-                    .iter()
-                    .filter(|other| (other.name("login"), &other.resource) == (row.name("login"), &row.resource))
-                    .count()
-                    == 1
-            };
-            let has_others = || {
-                known.iter().any(|other| {
-                    (&other.cluster, &other.user) == (&holder.cluster, &holder.user) && other.account != holder.account
-                })
-            };
-            if report.kind == Kind::TopUsage && account.ends_with('+') && has_others() && is_only_row() {
-                return Err(Error::CutName { name: account, meanings: "one account or several".to_owned() });
-            }
-            let is_summed = |figure: &&crate::slurm::sreport::Figure| match report.kind {
+            let holder = holder_of(row, cluster, case, known)?;
+            let is_summed = |figure: &&Figure| match report.kind {
                 Kind::SizesByAccount => !figure.is("total count") && !figure.is("% of cluster"),
                 _ => figure.is("used"),
             };
@@ -199,6 +149,53 @@ impl Rows {
         self.entries[place].parent = parent.filter(|&parent| parent != place);
         place
     }
+}
+
+/// Whether a cell, which may be empty or cut off with a plus, can stand for `name`.
+fn may_be(cell: &str, name: &str) -> bool {
+    cell.is_empty() || cell.strip_suffix('+').map_or(cell == name, |start| name.starts_with(start))
+}
+
+fn cluster_of(row: &Row, case: &Case) -> Result<String, Error> {
+    let mut clusters = case.rollup.data.facts.clusters.keys().map(String::as_str);
+    match row.name("cluster") {
+        "" if clusters.len() > 1 => {
+            Err(Conflict("this report has no Cluster column, and the jobs are of several. Name its cluster with -M")
+                .into())
+        }
+        "" => Ok(clusters.next().unwrap_or("").to_owned()),
+        name => whole_name(&name.to_lowercase(), clusters),
+    }
+}
+
+/// Whose row it is. Its account and its login each narrow down what the other may be.
+fn holder_of(row: &Row, cluster: String, case: &Case, known: &BTreeSet<&Holder>) -> Result<Holder, Error> {
+    let (report, login) = (&case.report, row.name("login"));
+    let account = Some(row.name("account").to_lowercase())
+        .filter(|name| !name.contains(',') && name != NO_ACCOUNT)
+        .unwrap_or_default();
+    let alike = || known.iter().filter(|holder| may_be(&account, &holder.account) && may_be(login, &holder.user));
+    let trees = case.rollup.data.facts.all().flat_map(|cluster| cluster.accounts.values());
+    let parents = trees.flat_map(|accounts| accounts.parents.keys()).filter(|_| login.is_empty());
+    let holder = Holder {
+        cluster,
+        account: whole_name(&account, alike().map(|holder| &holder.account).chain(parents).map(String::as_str))?,
+        user: whole_name(login, alike().map(|holder| holder.user.as_str()))?,
+        partition: String::new(),
+    };
+    // Under Group, an account that is cut off may have had others after it.
+    let is_of_same_user = |other: &&Row| (other.name("login"), &other.resource) == (login, &row.resource);
+    let is_other_account = |other: &&Holder| {
+        (&other.cluster, &other.user) == (&holder.cluster, &holder.user) && other.account != holder.account
+    };
+    if report.kind == Kind::TopUsage
+        && account.ends_with('+')
+        && known.iter().any(is_other_account)
+        && report.rows.iter().filter(is_of_same_user).count() == 1
+    {
+        return Err(Error::CutName { name: account, meanings: "one account or several".to_owned() });
+    }
+    Ok(holder)
 }
 
 impl Case<'_> {

@@ -52,7 +52,9 @@ pub fn usage(context: &Context) -> Result<Sheet, Error> {
     let has = |heading| fields.iter().any(|field| field.heading == heading);
 
     let cpu = shown.iter().position(|resource| *resource == Resource::CPU).unwrap_or(shown.len());
-    let resources = [shown, &[Resource::CPU, Resource::ENERGY][usize::from(cpu < shown.len())..]].concat();
+    let mut resources = shown.to_vec();
+    resources.extend((cpu == shown.len()).then_some(Resource::CPU));
+    resources.push(Resource::ENERGY);
     let energy = resources.len() - 1;
     let rollup = Rollup { resources: &resources, ..context.rollup };
     let charges = rollup::charges(&rollup, false)?;
