@@ -143,6 +143,8 @@ fn a_column_that_sacctmgrs_list_lacks_is_not_taken_for_empty() {
     place.write("reservations", format!("Cluster|Name|TimeStart|TimeEnd|TRES\nc|held|{day}|cpu=8\n"));
     let csv = place.run("utilization -i in -i reservations --period 2026-03-02 --format csv").ok();
     assert_eq!(Vec::from_iter(records(&csv).iter().map(|row| row["reserved_idle_hours"].as_str())), ["192", ""]);
+    let explanation = place.run("utilization -i in -i reservations --period 2026-03-02 --tres gpu --explain").ok();
+    assert_has(&explanation, &["547,200 reserved idle or idle"]);
     place.write("events", format!("Cluster|TimeStart|TimeEnd|State|TRES\nc|{day}|DOWN|cpu=8\n"));
     place.run("utilization -i in -i events").refused(&["line 2", "NodeName"]);
     place.write("nameless", format!("Cluster|TimeStart|TimeEnd|NodeName|Flags|TRES\nc|{day}|g1||cpu=8\n"));
@@ -180,6 +182,9 @@ fn a_retired_node_keeps_its_usage_and_has_no_made_up_size() {
     for by in ["node", "partition"] {
         assert_eq!(on_the_day(&place, &format!("utilization --tres cpu --by {by}"), &HOURS), [",40,", "192,0,0"]);
     }
+    let explanation = place.run("utilization -i in --period 2026-03-02 --tres cpu --by node --explain").ok();
+    assert_has(&explanation, &["144,000 allocated. Some nodes' size is unknown"]);
+    assert!(!explanation.contains("x 100"), "{explanation}");
 }
 
 #[test]

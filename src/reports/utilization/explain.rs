@@ -30,9 +30,17 @@ pub fn explain(
         }
         let [capacity, allocated, others, down, reserved, idle, over] =
             amounts(parts).map(|amount| exact(amount, scale));
-        lines.push(format!(
-            "  {allocated} allocated + {others} used by others + {down} down + {reserved} reserved idle + {idle} idle"
-        ));
+        if total.is_size_unknown {
+            lines.push(format!(
+                "  {allocated} allocated. Some nodes' size is unknown, so there is no sum and no percentage."
+            ));
+            continue;
+        }
+        let unused = match total.is_reserved_unknown {
+            true => format!("{} reserved idle or idle", exact(parts.reserved + parts.idle(), scale)),
+            false => format!("{reserved} reserved idle + {idle} idle"),
+        };
+        lines.push(format!("  {allocated} allocated + {others} used by others + {down} down + {unused}"));
         lines.push(format!("    = {capacity} capacity + {over} overcommitted"));
         lines.push(arithmetic::division(parts.allocated, parts.capacity, scale));
     }
